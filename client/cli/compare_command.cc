@@ -1,0 +1,7 @@
+#include "client/cli/commands.h"
+
+namespace optatlas {
+
+void AddCompareCommand(Command&) {}
+
+}  // namespace optatlas

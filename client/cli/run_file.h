@@ -1,0 +1,27 @@
+// Runs that are given as files.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/cli/command.h"
+#include "client/readers/trace_reader.h"
+#include "lib/trace/run_view.h"
+
+namespace optatlas {
+
+// Adds --loss, --objective and --pattern.
+void AddReadFlags(Command& command, ReadOptions& options);
+
+// Adds --f-star, --optimizer and the other settings of a run.
+void AddSettingsFlags(Command& command, v1::RunSettings& settings);
+
+// The file's stem or, if that is generic like "metrics", its folder's name.
+std::string RunNameOf(const std::string& path);
+
+// Passes on every point that `reader` has.
+absl::Status ReadAll(TraceReader& reader, absl::FunctionRef<void(const Point&)> take);
+
+absl::StatusOr<RunView> LoadRunFile(const std::string& path, const ReadOptions& options = {});
+
+}  // namespace optatlas

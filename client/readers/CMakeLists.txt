@@ -1,0 +1,1 @@
+optatlas_library(readers . optatlas_trace)

@@ -1,0 +1,1 @@
+optatlas_library(atlas . optatlas_trace optatlas_stats)

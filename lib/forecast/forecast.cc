@@ -1,0 +1,1 @@
+#include "lib/trace/run_view.h"

@@ -1,0 +1,26 @@
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+file(GLOB protos CONFIGURE_DEPENDS optatlas/v1/*.proto)
+foreach(proto ${protos})
+  get_filename_component(stem ${proto} NAME_WE)
+  set(base ${out}/optatlas/v1/${stem})
+  set(outputs ${base}.pb.cc ${base}.pb.h)
+  set(plugin "")
+  list(APPEND message_sources ${base}.pb.cc)
+  if(stem MATCHES "service$")
+    list(APPEND outputs ${base}.grpc.pb.cc ${base}.grpc.pb.h)
+    list(APPEND service_sources ${base}.grpc.pb.cc)
+    set(plugin --grpc_out=${out} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  endif()
+  add_custom_command(OUTPUT ${outputs} DEPENDS ${protos}
+    COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} ${plugin} ${proto})
+endforeach()
+
+add_library(optatlas_proto STATIC ${message_sources})
+target_include_directories(optatlas_proto SYSTEM PUBLIC
+  $<BUILD_INTERFACE:${out}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(optatlas_proto PUBLIC protobuf::libprotobuf)
+
+if(service_sources)
+  add_library(optatlas_grpc STATIC ${service_sources})
+  target_link_libraries(optatlas_grpc PUBLIC optatlas_proto gRPC::grpc++)
+endif()

@@ -1,0 +1,1 @@
+optatlas_library(workloads . optatlas_trace optatlas_stats)
