@@ -1,11 +1,186 @@
 #include "lib/drift/monitor.h"
 
-namespace optatlas {
+#include <algorithm>
+#include <cmath>
+#include <limits>
 
-void Monitor::Observe(const Point&, const Snapshot&) {}
-void Monitor::ObserveRanks(int64_t, std::span<const RankLoss>) {}
-void Monitor::Resume(int64_t, const Snapshot&) {}
-void Monitor::NoteMove(int64_t) {}
-v1::Drift Monitor::Describe() const { return {}; }
+namespace optatlas {
+namespace {
+
+using drift::Alarm;
+using drift::Incident;
+using drift::Only;
+using drift::Onset;
+
+// A non-finite loss is routine if its update was skipped, unless this many come in succession.
+constexpr int kRoutineNonFiniteRows = 3;
+// Noise that grew is back to normal within this factor of what it was.
+constexpr double kQuietFactor = 1.25;
+
+bool Positive(double value) { return value > 0 && Usable(value); }
+
+}  // namespace
+
+void Monitor::Observe(const Point& point, const Snapshot&) {
+  const Onset here = {point.step, step_};
+  ++rows_;
+  step_ = point.step;
+  // An fp16 overflow often shows only as a gradient norm that is not finite.
+  const bool skipped =
+      point.Get(v1::COLUMN_SKIPPED, 0) > 0 || !Usable(point.Get(v1::COLUMN_GRAD_NORM, 0));
+
+  if (Usable(point.loss())) {
+    non_finite_rows_ = 0;
+    ObserveLoss(point, here);
+    if (!skipped) ObserveNorms(point, here);
+  } else {
+    changes_.Observe(point, loss_.level(), loss_.noise());
+    ObserveNonFinite(point.Get(v1::COLUMN_SKIPPED, 0) > 0, here);
+  }
+  if (non_finite_rows_ < kRoutineNonFiniteRows) Raise(drift::kSkips, skips_.Observe(skipped, here));
+  if (rank_alarm_) {
+    Raise(drift::kRank, rank_alarm_);
+    incidents_.latest()->Blame(ranks_.suspect());
+    rank_alarm_.reset();
+  }
+  non_finite_rank_ = -1;
+  if (following_) FollowIncidents(point);
+}
+
+void Monitor::ObserveLoss(const Point& point, const Onset& here) {
+  const drift::ChangeLog::Effect effect = changes_.Observe(point, loss_.level(), loss_.noise());
+  if (effect.units) {
+    loss_ = {};
+    grad_norm_ = update_norm_ = {};
+    quiet_jitter_.reset();
+    for (Incident& incident : incidents_.items()) {
+      if (!incident.over()) incident.Rescale(*effect.units);
+    }
+  } else if (effect.noise_factor) {
+    loss_.Excuse(*effect.noise_factor);
+  }
+  if (fault_step_ && point.step >= *fault_step_) {
+    loss_.EndExcuse();
+    fault_step_.reset();
+  }
+  if (effect.held) return;
+
+  const bool coarse =
+      point.step - 1 > here.safe_step || point.Get(v1::COLUMN_STEPS_AVERAGED, 1) > 1;
+  const drift::LossWatch::Alarms alarms = loss_.Observe(point.loss(), here, coarse);
+  if (alarms.rise) {
+    IncidentFor(drift::kLoss, alarms.rise->onset, alarms.rise->shape == drift::Shape::kJump)
+        .Add(*alarms.rise, rows_);
+  }
+  if (alarms.noise && !quiet_jitter_) quiet_jitter_ = alarms.noise->before;
+  Raise(drift::kNoise, alarms.noise);
+  if (quiet_jitter_ && loss_.jitter() < kQuietFactor * *quiet_jitter_) quiet_jitter_.reset();
+}
+
+void Monitor::ObserveNonFinite(bool skipped, const Onset& here) {
+  if (non_finite_rows_ == 0) non_finite_onset_ = here;
+  if (non_finite_rows_ == kRoutineNonFiniteRows) return;
+  ++non_finite_rows_;
+  if (skipped && non_finite_rows_ < kRoutineNonFiniteRows) return;
+  Incident& incident = IncidentFor(drift::kNonFinite, non_finite_onset_, true);
+  incident.Add(drift::kNonFinite, {non_finite_onset_, 0, 0}, rows_);
+  if (non_finite_rank_ >= 0) incident.Blame(non_finite_rank_);
+}
+
+void Monitor::ObserveNorms(const Point& point, const Onset& here) {
+  if (const double norm = point.Get(v1::COLUMN_GRAD_NORM); Positive(norm)) {
+    Raise(drift::kGradNorm, grad_norm_.Observe(norm, 1, here));
+  }
+  // Updates follow the learning rate by design.
+  const double lr = point.Get(v1::COLUMN_LR, 1);
+  if (const double norm = point.Get(v1::COLUMN_UPDATE_NORM); Positive(norm) && Positive(lr)) {
+    Raise(drift::kUpdateNorm, update_norm_.Observe(norm, lr, here));
+  }
+}
+
+void Monitor::ObserveRanks(int64_t step, std::span<const RankLoss> losses) {
+  if (const auto alarm = ranks_.Observe(losses, {step, std::min(step_, step - 1)})) {
+    rank_alarm_ = alarm;
+  }
+  const auto unusable = [](const RankLoss& one) { return !Usable(one.loss); };
+  if (losses.size() > 1 && std::ranges::count_if(losses, unusable) == 1) {
+    non_finite_rank_ = std::ranges::find_if(losses, unusable)->rank;
+  }
+}
+
+Incident& Monitor::IncidentFor(drift::Signal signal, const Onset& onset, bool abrupt) {
+  following_ = true;
+  Incident* latest = incidents_.latest();
+  if (latest != nullptr && latest->Covers(signal, abrupt, rows_)) return *latest;
+  return incidents_.Append(Incident(++events_, onset, step_), [](const Incident& old) {
+    return old.outcome() == v1::OUTCOME_RECOVERED;
+  });
+}
+
+void Monitor::Raise(drift::Signal signal, const std::optional<Alarm>& alarm) {
+  if (alarm) IncidentFor(signal, alarm->onset, false).Add(signal, *alarm, rows_);
+}
+
+void Monitor::FollowIncidents(const Point& point) {
+  drift::Reading reading = {
+      .step = point.step,
+      .values = {point.loss(), non_finite_rows_ > 0 ? 1.0 : 0.0, loss_.jitter(),
+                 point.Get(v1::COLUMN_GRAD_NORM), point.Get(v1::COLUMN_UPDATE_NORM), skips_.share(),
+                 ranks_.gap()},
+      .typical_loss = loss_.typical(),
+      .start = loss_.start(),
+      .noise = loss_.noise()};
+  if (non_finite_rows_ > 0) reading.active |= Only(drift::kNonFinite);
+  if (quiet_jitter_) reading.active |= Only(drift::kNoise);
+  if (grad_norm_.active()) reading.active |= Only(drift::kGradNorm);
+  if (update_norm_.active()) reading.active |= Only(drift::kUpdateNorm);
+  if (skips_.active()) reading.active |= Only(drift::kSkips);
+  if (ranks_.active()) reading.active |= Only(drift::kRank);
+
+  following_ = false;
+  for (Incident& incident : incidents_.items()) {
+    if (incident.over()) continue;
+    incident.Follow(reading);
+    if (incident.TakeNews()) ++revision_;
+    if (incident.over()) loss_.Settle(true);
+    following_ |= !incident.over();
+  }
+}
+
+void Monitor::Resume(int64_t step, const Snapshot& history) {
+  fault_step_.reset();
+  for (Incident& incident : incidents_.items()) {
+    if (!incident.Resume(step, step_)) continue;
+    if (incident.TakeNews()) ++revision_;
+    if (!fault_step_) fault_step_ = incident.onset_step();
+  }
+  if (fault_step_) ++rollbacks_;
+
+  const std::optional<drift::OldCurve> old_curve = drift::OldCurveAt(
+      history.blocks(), step, fault_step_.value_or(std::numeric_limits<int64_t>::max()));
+  changes_.Resume(step, step_, old_curve);
+  if (old_curve) {
+    loss_.Rewind(old_curve->level, old_curve->jitter);
+  } else {
+    loss_ = {};
+  }
+  grad_norm_ = update_norm_ = {};
+  skips_ = {};
+  ranks_ = {};
+  rank_alarm_.reset();
+  non_finite_rows_ = 0;
+  if (fault_step_) quiet_jitter_.reset();
+  step_ = std::min(step_, step - 1);
+}
+
+void Monitor::NoteMove(int64_t step) { changes_.NoteMove(step); }
+
+v1::Drift Monitor::Describe() const {
+  v1::Drift drift;
+  for (const Incident& incident : incidents_.items()) *drift.add_events() = incident.Describe();
+  changes_.Describe(drift);
+  drift.set_rollbacks(rollbacks_);
+  return drift;
+}
 
 }  // namespace optatlas

@@ -1,9 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <type_traits>
 
+#include "lib/drift/change_log.h"
+#include "lib/drift/incident.h"
+#include "lib/drift/loss_watch.h"
+#include "lib/drift/recent.h"
+#include "lib/drift/step_watches.h"
 #include "lib/trace/rank_loss.h"
 #include "lib/trace/snapshot.h"
 #include "optatlas/v1/drift.pb.h"
@@ -13,6 +19,9 @@ namespace optatlas {
 // Watches a run's training points for trouble, in constant time and space for each.
 class Monitor {
  public:
+  // This many incidents are kept. Beyond that, the oldest that recovered is forgotten.
+  static constexpr size_t kMaxIncidents = 24;
+
   // Takes the next training point. Its lr and batch size are filled in if they were ever logged.
   // `history` holds the points before it.
   void Observe(const Point& point, const Snapshot& history);
@@ -32,6 +41,35 @@ class Monitor {
   v1::Drift Describe() const;
 
  private:
+  void ObserveLoss(const Point& point, const drift::Onset& here);
+  void ObserveNonFinite(bool skipped, const drift::Onset& here);
+  void ObserveNorms(const Point& point, const drift::Onset& here);
+  // The incident that an alarm belongs to, which may be a new one.
+  drift::Incident& IncidentFor(drift::Signal signal, const drift::Onset& onset, bool abrupt);
+  void Raise(drift::Signal signal, const std::optional<drift::Alarm>& alarm);
+  void FollowIncidents(const Point& point);
+
+  drift::ChangeLog changes_;
+  drift::LossWatch loss_;
+  drift::NormWatch grad_norm_;
+  drift::NormWatch update_norm_;
+  drift::SkipWatch skips_;
+  drift::RankWatch ranks_;
+
+  int64_t rows_ = 0;
+  int64_t step_ = -1;  // Of the latest point.
+  // What the ranks showed ahead of their point.
+  std::optional<drift::Alarm> rank_alarm_;
+  int non_finite_rank_ = -1;
+  int non_finite_rows_ = 0;  // In succession, up to a limit.
+  drift::Onset non_finite_onset_;
+  std::optional<double> quiet_jitter_;  // From before the noise grew, until it is back.
+  std::optional<int64_t> fault_step_;   // The onset of what was rolled back, until it is reached.
+
+  drift::Recent<drift::Incident, kMaxIncidents> incidents_;
+  bool following_ = false;  // Whether any incident is not over.
+  uint64_t events_ = 0;
+  int rollbacks_ = 0;
   uint64_t revision_ = 0;
 };
 
