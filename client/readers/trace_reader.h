@@ -11,7 +11,7 @@
 namespace optatlas {
 
 struct ReadOptions {
-  std::string loss;        // The column that holds the training loss. Empty: find it.
+  std::string loss;        // The training loss's column, or "a+b" for a sum. Empty: find it.
   std::string objective;   // The column by which a sweep is judged. Empty: none.
   std::string pattern;     // For console logs, a regular expression with named groups.
   bool follow = false;     // The log is still growing, so its last record may be half-written.
@@ -28,16 +28,21 @@ class TraceReader {
 
   virtual ~TraceReader() = default;
 
-  // What the log says about its run, and which of its columns are used.
+  // What the log says about its run, and which of its columns are used. Reading adds to both.
   virtual const v1::RunSettings& settings() const = 0;
 
   // Passes on some more points in the log's order, or returns false if it has nothing more for
   // now. Rows of one step are not joined, so a log that has grown gives the points that it gave
-  // before and then others. An error names the file, the place and the cause.
+  // before and then others. An error names the file, the place and the cause. When following,
+  // Aborted means that the log was written anew with other points, as by another run.
   virtual absl::StatusOr<bool> Read(absl::FunctionRef<void(const Point&)> take) = 0;
 
   // How much has been read, from 0 to 1. NaN for a pipe.
   virtual double progress() const = 0;
+
+  // Whether the log is a pipe whose writer has closed it: once Read() returns false, following it
+  // will bring no more.
+  virtual bool ended() const { return false; }
 };
 
 }  // namespace optatlas
