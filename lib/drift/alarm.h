@@ -21,7 +21,9 @@ struct Alarm {
 
 // The weight of the newest of `age` values in a mean over about the last `window`. A young mean
 // weighs its values by the cube of their position, which forgets the violent start of a run.
-inline double Gain(double window, double age) { return std::max(1 / window, 4 / (age + 3)); }
+inline double Gain(double window, double age) {
+  return age + 3 >= 4 * window ? 1 / window : 4 / (age + 3);
+}
 
 // Page's cumulative sum (Biometrika, 1954): S = max(0, S + increment). Each stretch above zero is
 // an excursion. Those that came back to zero were harmless, so the largest of them measures the

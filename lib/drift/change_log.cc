@@ -35,7 +35,9 @@ std::optional<OldCurve> OldCurveAt(std::span<const Block> blocks, int64_t step, 
   if (earlier.empty()) return std::nullopt;
   const std::span<const Block> last = Window(earlier, true);
   const Block before = Merge(last);
-  OldCurve curve = {before.loss, (before.rise + before.fall) / before.rows, before.loss, 0};
+  OldCurve curve = {.level = before.loss,
+                    .jitter = (before.rise + before.fall) / before.rows,
+                    .ahead = before.loss};
 
   // The curve's fall over one window bounds what is lost by comparing at slightly other steps.
   const std::span<const Block> older = Window(earlier.first(earlier.size() - last.size()), true);
@@ -44,6 +46,7 @@ std::optional<OldCurve> OldCurveAt(std::span<const Block> blocks, int64_t step, 
   const std::span<const Block> next = Window(Between(blocks, step, bad_step - 1), false);
   if (TotalRows(next) >= kResumeRows) {
     curve.ahead = Merge(next).loss;
+    curve.overlaps = true;
     if (TotalRows(next) == kResumeRows && next.front().rows == 1) curve.error = 0;
   }
   return curve;
@@ -69,6 +72,7 @@ void ChangeLog::ObserveLr(int64_t step, double lr, Effect& effect) {
   const double change = std::abs(lr - lr_);
   if (Differ(lr, lr_) && change > 3 * lr_change_) {
     Append({.kind = v1::CHANGE_LR, .step = step, .before = lr_, .after = lr});
+    effect.fall = lr < lr_;
   }
   lr_change_ = change;
   lr_ = lr;
@@ -102,12 +106,15 @@ void ChangeLog::ObserveBatch(const Point& point, double level, double noise, Eff
                  .step = held_step_,
                  .before = batch_,
                  .after = held_batch_ / kHeldRows};
+  if (!Differ(entry.after, batch_)) return;  // It only varies from step to step.
   batch_ = entry.after;
   const double ratio = entry.after / entry.before;
-  effect.noise_factor = std::sqrt(std::max(1.0, 1 / ratio));
+  const double noise_factor = std::sqrt(std::max(1.0, 1 / ratio));
+  if (ratio < 1) effect.noise_factor = noise_factor;
+  effect.fall |= ratio > 1;
 
   const double loss = held_loss_ / kHeldRows;
-  const double error = 3 * noise * *effect.noise_factor / std::sqrt(kHeldRows);
+  const double error = 3 * noise * noise_factor / std::sqrt(kHeldRows);
   for (const double factor : {ratio, 1 / ratio}) {
     const double miss = std::abs(loss / factor - level);
     if (miss < error + 0.05 * std::abs(level) && std::abs(loss - level) > error + miss) {
@@ -142,9 +149,8 @@ void ChangeLog::CompareWithOldCurve(int64_t step, double loss) {
   if (resume != nullptr && resume->rejoin == Rejoin::kUnknown) {
     resume->before = old_curve_->ahead;
     resume->after = mean;
-    resume->rejoin = gap > tolerance    ? Rejoin::kAbove
-                     : gap < -tolerance ? Rejoin::kBelow
-                                        : Rejoin::kAtOnce;
+    resume->rejoin = gap > tolerance ? Rejoin::kAbove : Rejoin::kAtOnce;
+    if (gap < -tolerance && old_curve_->overlaps) resume->rejoin = Rejoin::kBelow;
   } else if (resume != nullptr && gap <= tolerance / 4) {
     resume->rejoin = Rejoin::kLater;
     resume->rejoin_step = window_step_;

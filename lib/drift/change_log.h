@@ -13,10 +13,11 @@ namespace optatlas::drift {
 
 // The loss of an earlier attempt around the step at which a run resumes.
 struct OldCurve {
-  double level = 0;   // At that step.
-  double jitter = 0;  // The mean absolute change from row to row.
-  double ahead = 0;   // The mean over the rows that a new attempt is first compared on.
-  double error = 0;   // How far that may be off, besides noise.
+  double level = 0;       // At that step.
+  double jitter = 0;      // The mean absolute change from row to row.
+  double ahead = 0;       // The mean over the rows that a new attempt is first compared on.
+  bool overlaps = false;  // Whether the old attempt got that far. If not, `ahead` is the level.
+  double error = 0;       // How far that may be off, besides noise.
 };
 
 // From the blocks before `bad_step`. Absent if none lies before `step`.
@@ -32,6 +33,8 @@ class ChangeLog {
   struct Effect {
     // The batch size is unusual, and it is not yet known what that did to the loss.
     bool held = false;
+    // The loss should fall for a planned reason.
+    bool fall = false;
     // The loss may rise for a planned reason, and its noise grow by this factor.
     std::optional<double> noise_factor;
     // The loss is from now on logged at this many times its former scale.

@@ -64,7 +64,10 @@ std::string OutcomeText(const v1::Event& event) {
     case v1::OUTCOME_ROLLED_BACK:
       return "undone by resuming at step " + Count(event.resumed_step());
     default:
-      return "too early to say whether it recovers";
+      return event.kind() == v1::EVENT_NON_FINITE && event.has_last_safe_step()
+                 ? "unless the next loss is finite, go back to step " +
+                       Count(event.last_safe_step()) + " or earlier"
+                 : "too early to say whether it recovers";
   }
 }
 

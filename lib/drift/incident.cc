@@ -12,11 +12,12 @@ namespace {
 // An alarm belongs to the incident whose last alarm was at most this many rows ago.
 constexpr int64_t kSameIncidentRows = 30;
 // While the incident lasts, so does a gradual one for this long: a slow rise keeps raising them.
+// A divergence, or a stretch of non-finite losses, takes all gradual ones.
 constexpr int64_t kSameTrendRows = 500;
 
 // Rows that an incident gets to show signs of recovery.
 constexpr int64_t kPatience = 100;
-// It gets only this many if the loss is worse than before any training, and is not falling.
+// It gets only this many if the loss is twice what it was before any training, and is not falling.
 constexpr int kHopelessRows = 20;
 // A recovering loss sheds at least this share of its excess each time the incident's age doubles.
 constexpr double kLeastRecovery = 0.25;
@@ -32,7 +33,10 @@ constexpr std::array<const char*, kSignalCount> kSignalNames = {
 
 bool Incident::Covers(Signal signal, bool abrupt, int64_t row) const {
   if (outcome_ == v1::OUTCOME_ROLLED_BACK) return false;
-  const bool trending = !abrupt && (active_ & (Only(signal) | Only(kLoss))) != 0;
+  // Noise that stays high explains nothing else.
+  const Signals causes = signal == kNoise ? active_ : active_ & ~Only(kNoise);
+  const bool trending = !abrupt && causes != 0;
+  if (trending && (shape_ == Shape::kRamp || (active_ & Only(kNonFinite)) != 0)) return true;
   return row - last_alarm_row_ <= (trending ? kSameTrendRows : kSameIncidentRows);
 }
 
@@ -50,7 +54,7 @@ void Incident::Add(Signal signal, const Alarm& alarm, int64_t row) {
 void Incident::Add(const LossAlarm& alarm, int64_t row) {
   if ((active_ & Only(kLoss)) == 0) {
     shape_ = alarm.shape;
-    noise_ = alarm.noise;
+    noise_ = alarm.sigma;
     tolerance_ = std::min(noise_, (alarm.value - alarm.before) / 2);
     loss_rows_ = 0;
     window_end_ = kPatience / 4;
@@ -60,8 +64,7 @@ void Incident::Add(const LossAlarm& alarm, int64_t row) {
   Add(kLoss, alarm, row);
 }
 
-void Incident::Follow(const Reading& reading) {
-  ++rows_;
+void Incident::NoteWorst(const Reading& reading) {
   for (int signal = 0; signal < kSignalCount; ++signal) {
     if ((active_ & Only(static_cast<Signal>(signal))) == 0) continue;
     double& worst = symptoms_[signal].worst;
@@ -72,7 +75,11 @@ void Incident::Follow(const Reading& reading) {
       worst = std::max(worst, value);
     }
   }
+}
 
+void Incident::Follow(const Reading& reading, bool latest) {
+  ++rows_;
+  if (latest) NoteWorst(reading);
   const bool non_finite = (active_ & Only(kNonFinite)) != 0 && reading.values[kNonFinite] > 0;
   non_finite_rows_ = non_finite ? std::min(non_finite_rows_ + 1, 2) : 0;
   // One such loss may be a bad batch that the optimizer passed over. After other trouble it is not.
@@ -81,7 +88,7 @@ void Incident::Follow(const Reading& reading) {
   const Signals others = active_ & ~Only(kLoss);
   if ((others & ~reading.active) != 0) end_step_ = std::max(end_step_, reading.step);
   active_ &= reading.active | Only(kLoss);
-  if ((active_ & Only(kLoss)) != 0 && Usable(reading.values[kLoss])) FollowLoss(reading);
+  if ((active_ & Only(kLoss)) != 0 && Usable(reading.values[kLoss])) FollowLoss(reading, latest);
 
   if (active_ == 0) {
     outcome_ = v1::OUTCOME_RECOVERED;
@@ -91,21 +98,23 @@ void Incident::Follow(const Reading& reading) {
   }
 }
 
-void Incident::FollowLoss(const Reading& reading) {
+void Incident::FollowLoss(const Reading& reading, bool latest) {
   const Symptom& symptom = symptoms_[kLoss];
   const double excess = reading.values[kLoss] - symptom.before;
   if (calm_ == 0) calm_step_ = reading.step;
   calm_ = std::max(0.0, calm_ + std::clamp((tolerance_ - excess) / noise_, -3.0, 2.0));
   if (calm_ > (shape_ == Shape::kJump ? kCalmAfterJump : kCalmAfterShift)) {
     active_ &= ~Only(kLoss);
+    if (shape_ == Shape::kRamp && severity_ == v1::SEVERITY_WARNING) shape_ = Shape::kShift;
     end_step_ = std::max(end_step_, calm_step_);
     return;
   }
 
   const bool untrained =
       reading.values[kLoss] > reading.start + std::abs(reading.start) && excess > 10 * noise_;
-  hopeless_rows_ = untrained ? std::min(hopeless_rows_ + 1, kHopelessRows) : 0;
-  if (hopeless_rows_ == kHopelessRows && excess > (symptom.worst - symptom.before) / 2) {
+  if (!untrained || hopeless_rows_ == kHopelessRows) hopeless_rise_ = hopeless_rows_ = 0;
+  if (untrained) hopeless_rise_ += hopeless_rows_++ < kHopelessRows / 2 ? -excess : excess;
+  if (latest && hopeless_rows_ == kHopelessRows && hopeless_rise_ >= 0) {
     shape_ = Shape::kRamp;
     GiveUp(true);
   }
@@ -116,7 +125,7 @@ void Incident::FollowLoss(const Reading& reading) {
   const double mean = window_excess_ / (static_cast<double>(window_end_) / 2);
   if (window_end_ >= kPatience &&
       mean > std::max({tolerance_, reading.noise / 2, (1 - kLeastRecovery) * earlier_excess_})) {
-    if (mean > 1.25 * earlier_excess_ + noise_ / 2) {
+    if (latest && mean > 1.25 * earlier_excess_ + noise_ / 2) {
       shape_ = Shape::kRamp;
     } else if (shape_ == Shape::kJump) {
       shape_ = Shape::kShift;

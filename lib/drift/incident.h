@@ -47,8 +47,9 @@ class Incident {
   void Add(const LossAlarm& alarm, int64_t row);
   void Blame(int rank) { rank_ = rank; }
 
-  // Updates the outcome of an incident that is not over, once for each row.
-  void Follow(const Reading& reading);
+  // Updates the outcome of an incident that is not over, once for each row. What happens once it
+  // is no longer the `latest` is not laid at its door.
+  void Follow(const Reading& reading, bool latest);
 
   // The run, which had reached `reached`, goes on from `step`. Returns whether that undoes this.
   bool Resume(int64_t step, int64_t reached);
@@ -78,7 +79,8 @@ class Incident {
 
   v1::EventKind Kind() const;
   bool Has(Signal signal) const { return (signals_ & Only(signal)) != 0; }
-  void FollowLoss(const Reading& reading);
+  void NoteWorst(const Reading& reading);
+  void FollowLoss(const Reading& reading, bool latest);
   void GiveUp(bool critical);
 
   uint64_t id_ = 0;
@@ -99,13 +101,14 @@ class Incident {
 
   // The course of the loss, if it rose.
   Shape shape_ = Shape::kJump;
-  int hopeless_rows_ = 0;
+  int hopeless_rows_ = 0;  // In succession.
   int64_t loss_rows_ = 0;
   int64_t window_end_ = 0;
   int64_t calm_step_ = 0;
   double noise_ = 0;
   double tolerance_ = 0;
   double calm_ = 0;
+  double hopeless_rise_ = 0;  // The sum over the later half of those rows less the earlier.
   double window_excess_ = 0;
   double earlier_excess_ = 0;
 };

@@ -6,260 +6,257 @@
 namespace optatlas::drift {
 namespace {
 
-constexpr double kLevelWindow = 12;
-constexpr double kMeanWindow = 400;
-constexpr double kNoiseWindow = 200;
+// Rows in which only a blow-up raises an alarm: at the start, and after a planned change.
 constexpr double kBurnIn = 30;
-constexpr double kExcusedRows = 50;
-constexpr double kCautionRows = 100;
-constexpr double kClip = 3;
-constexpr double kTailStart = 2;
-constexpr double kPriorRows = 100;
-constexpr double kPriorRate = 0.04;
-constexpr double kPriorIndex = 0.2;
-constexpr double kJumpAllowance = 2.5;
-constexpr double kJumpBar = 5;
-constexpr double kJumpMargin = 2;
-constexpr double kLoneBar = 12;
-constexpr double kShiftAllowance = 0.5;
-constexpr double kShiftBar = 25;
-constexpr double kShiftMargin = 3;
-constexpr double kRampBar = 2;
-constexpr double kNoiseAllowance = 1.3;
-constexpr double kNoiseBar = 25;
-constexpr double kNoiseMargin = 2;
-constexpr double kBlowUpSigmas = 6;
+constexpr double kExcusedRows = 40;
+// After a planned change, what is known of the level and the noise counts as this many rows.
+constexpr double kAgeAfterChange = 120;
+// Noise grows by itself early on: a classifier starts out equally unsure of every batch.
 constexpr double kNoiseBurnIn = 150;
-constexpr double kNoiseForget = 6;
-constexpr double kDevCap = 3;
+// Bars are twice as high at this many rows, and come down as 1 / rows.
+constexpr double kCautionRows = 200;
+// A bar is at least this many times the largest harmless excursion. Their heights have an
+// exponential tail, so after n of them the next exceeds m times the record with chance m! / n^m.
+constexpr double kMargin = 3;
+// During an excursion its reference still follows the signal over this many rows, so that a slight
+// error in it cannot add up to an alarm.
+constexpr double kReferenceWindow = 1000;
+
+// A jump sums the rows' surprise, less an allowance for each. Ordinary rows average 1.
+constexpr double kJumpAllowance = 2.2;
+constexpr double kJumpBar = 4;
+// It starts with a row this many standard deviations up, has one that many, and is this short.
 constexpr double kJumpStart = 3;
 constexpr double kJumpLeast = 6;
-constexpr double kLoneMargin = 1;
 constexpr double kJumpRows = 6;
-constexpr double kCreep = 1000;
-constexpr double kFall = 0.5;
+// The surprise at which one row is enough, if it stands for many steps. The Pareto law
+// overstates light tails, so chance reaches this far less often than once in e^9.5.
+constexpr double kLoneSurprise = 9.5;
+
+// A cumulative sum with allowance k is the best test for a shift of 2 k standard deviations. On
+// independent normal noise an excursion reaches h with chance about exp(-2 k h); these bars are
+// well above what that needs, for real noise is neither.
+constexpr double kLargeShiftAllowance = 1.25;
+constexpr double kLargeShiftBar = 9;
+constexpr double kSmallShiftAllowance = 0.5;
+constexpr double kSmallShiftBar = 25;
+constexpr double kShiftClip = 3.5;
+
+// A rise too slow for those is caught at this many standard deviations above the lowest mean.
+constexpr double kCreepBar = 2;
+
+// A blow-up gives back this share of all that the run has gained and a tenth of the loss, by this
+// many standard deviations, for this many rows.
+constexpr double kBlowUpShare = 0.25;
+constexpr double kBlowUpSigmas = 6;
+constexpr double kBlowUpRows = 4;
+
+// Sums the changes from row to row as multiples of the usual one, less an allowance that lies
+// between 1 and the 1.7 of a threefold variance.
+constexpr double kNoiseAllowance = 1.25;
+constexpr double kNoiseClip = 3.5;
+constexpr double kNoiseBar = 25;
+// Growth below this factor is mild.
+constexpr double kMild = 1.8;
+// The usual change is taken to be twice its estimate when that rests on this many rows.
+constexpr double kYoungNoise = 50;
 
 }  // namespace
 
-double LossWatch::Tail::Surprise(double z) const {
-  const double exceedances = exceedances_ + kPriorRows * kPriorRate;
-  const double at_start = std::log((rows_ + kPriorRows) / exceedances);
-  if (z <= kTailStart) return at_start * z / kTailStart;
-  const double index = (log_excess_ + kPriorRows * kPriorRate * kPriorIndex) / exceedances;
-  return at_start + std::log(z / kTailStart) / index;
-}
-
-void LossWatch::Tail::Learn(double z) {
-  rows_ += 1;
-  if (z > kTailStart) {
-    exceedances_ += 1;
-    log_excess_ += std::min(std::log(z / kTailStart), 3.0);
-  }
-  if (rows_ >= 4000) {
-    rows_ /= 2;
-    exceedances_ /= 2;
-    log_excess_ /= 2;
-  }
-}
-
-double LossWatch::noise() const { return sigma_; }
-
-double LossWatch::Caution() const { return 1 + kCautionRows / rows_; }
-
 LossWatch::Alarms LossWatch::Observe(double loss, const Onset& here, bool coarse) {
-  rows_ += 1;
-  if (rows_ == 1) {
-    start_ = last_ = before_last_ = loss;
-    sigma_ = std::max(std::abs(loss), 1e-100);
-    Rebase(loss);
-  }
-  if (rows_ <= 3) start_ = std::max(start_, loss);
-
   Alarms alarms;
-  const bool alert = rows_ > kBurnIn && excused_rows_ == 0;
-  if (excused_rows_ > 0) --excused_rows_;
-  if (alert) alarms.rise = FindJump(loss, here, coarse);
-  if (alert && rows_ > kNoiseBurnIn) alarms.noise = FindNoise(std::abs(loss - last_), here);
-  if (!alarms.rise && rows_ > kBurnIn && jump_.sum() < 2 * kJumpAllowance)
-    tail_.Learn((loss - level_) / sigma_);
-  typical_ = Track(loss);
-  if (!alert) {
-    lowest_mean_ = shift_mean_ = mean_;
-    shift_sigma_ = sigma_;
+  const bool alert = loss_.rows() >= kBurnIn && excused_rows_ == 0;
+  caution_ = 1 + kCautionRows / (loss_.rows() + 1);
+  if (alert) {
+    alarms.rise = FindJump(loss, here, coarse);
+    if (loss_.rows() >= kNoiseBurnIn) alarms.noise = FindNoise(std::abs(loss - loss_.last()), here);
+    if (!alarms.rise && jump_.sum() < 2 * kJumpAllowance) {
+      tail_.Learn((loss - loss_.level()) / loss_.sigma());
+    }
   }
-  if (alert && !alarms.rise) alarms.rise = FindShift(typical_, here);
-  if (alert && !alarms.rise) alarms.rise = FindRamp(here);
-  if (!alarms.rise) alarms.rise = FindBlowUp(loss, here);
+  loss_.Add(loss);
+  if (alert) {
+    if (!alarms.rise) alarms.rise = FindShift(here);
+    if (!alarms.rise) alarms.rise = FindCreep(here);
+  } else {
+    excused_rows_ = std::max(excused_rows_ - 1, 0);
+    lowest_mean_ = loss_.mean();
+  }
+  if (!alarms.rise) alarms.rise = FindBlowUp(here);
+
   if (alarms.rise) Rebase(alarms.rise->value);
-  if (alarms.noise) {
-    const double factor = alarms.noise->value / std::max(jitter_, 1e-100);
-    deviation_ *= factor;
-    white_ *= factor;
-    jitter_ = alarms.noise->value;
-    noise_age_ = kNoiseBurnIn;
-  }
-  before_last_ = last_;
-  last_ = loss;
+  if (alarms.noise) loss_.ScaleNoise(alarms.noise->value / loss_.jitter());
   return alarms;
-}
-
-double LossWatch::Track(double loss) {
-  const double limit = rows_ <= 8 ? 1e101 : kClip * sigma_;
-  const double residual = loss - level_;
-  const double clipped = std::clamp(residual, -limit, limit);
-  const double typical = level_ + clipped;
-  level_age_ += 1;
-  level_ += Gain(kLevelWindow, level_age_) * clipped;
-  level_ = std::clamp(level_, std::min({loss, last_, before_last_}) - limit,
-                      std::max({loss, last_, before_last_}) + sigma_);
-  mean_ += Gain(kMeanWindow, level_age_) * (typical - mean_);
-
-  if (rows_ > 2) {
-    noise_age_ += 1;
-    const double gain =
-        std::min(1.0, std::max(1 / kNoiseWindow, kNoiseForget / (noise_age_ + kNoiseForget - 1)));
-    const double bend = std::abs(loss - 2 * last_ + before_last_) / std::sqrt(6.0);
-    white_ += gain * (1.2533 * std::min(bend, limit) - white_);
-    deviation_ += gain * (2.5066 * std::max(clipped, 0.0) - deviation_);
-    jitter_ += gain * (std::min(std::abs(loss - last_), 1.4142 * limit) - jitter_);
-    sigma_ = std::max({white_, std::min(deviation_, kDevCap * white_), 2e-4 * std::abs(level_),
-                       1e-7 * (start_ - level_), 1e-100});
-  }
-  return typical;
 }
 
 std::optional<LossAlarm> LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
   const bool first = jump_.at_rest();
   if (first) {
-    jump_level_ = level_;
-    jump_sigma_ = sigma_;
+    if (loss - loss_.level() < kJumpStart * loss_.sigma()) {
+      jump_.Add(0, here);
+      return std::nullopt;
+    }
+    jump_reference_ = {loss_.level(), loss_.sigma(), loss_.wander()};
+    jump_largest_ = kJumpAllowance;
     jump_worst_ = loss;
   }
-  const double z = (loss - jump_level_) / jump_sigma_;
-  const double surprise = first && z < kJumpStart ? 0 : tail_.Surprise(std::max(z, 0.0));
+  const auto& [level, sigma, wander] = jump_reference_;
+  const double surprise = tail_.Surprise((loss - level) / sigma);
   const double increment = surprise - kJumpAllowance;
-  // The largest term is left out.
-  if (first) jump_largest_ = kJumpAllowance;
+  // The largest term counts only as much as keeps the excursion alive for a row, so that one hard
+  // batch raises no alarm however hard it is.
   jump_.Add(std::min(increment, jump_largest_), here);
   jump_largest_ = first ? increment : std::max(jump_largest_, increment);
   if (jump_.at_rest()) return std::nullopt;
+
   jump_worst_ = std::max(jump_worst_, loss);
-  const double bar = std::max(kJumpAllowance + kJumpBar * Caution(), kJumpMargin * jump_.record());
-  if ((jump_.sum() > bar && jump_worst_ - jump_level_ > kJumpLeast * jump_sigma_) ||
-      (coarse && surprise > std::max(kLoneBar, kLoneMargin * jump_.record()))) {
+  const double height = (jump_worst_ - level) / (sigma * wander);
+  const bool lasts =
+      height > kJumpLeast * caution_ &&
+      jump_.sum() > std::max(kJumpAllowance + kJumpBar * caution_, 2 * jump_.record());
+  const bool stands_alone =
+      coarse && height > kJumpLeast && surprise > std::max(kLoneSurprise, jump_.record());
+  if (lasts || stands_alone) {
     jump_.Raise();
-    return LossAlarm{{jump_.onset(), jump_level_, jump_worst_}, Shape::kJump, jump_sigma_};
+    return LossAlarm{{jump_.onset(), level, jump_worst_}, Shape::kJump, sigma};
   }
   if (jump_.rows() >= kJumpRows) jump_.Add(-jump_.sum(), here);
   return std::nullopt;
 }
 
-std::optional<LossAlarm> LossWatch::FindShift(double clipped, const Onset& here) {
-  if (shift_.at_rest()) shift_total_ = 0;
-  const double excess = clipped - shift_mean_;
-  shift_.Add(std::clamp(excess / shift_sigma_, -kClip, kClip) - kShiftAllowance, here);
-  if (shift_.at_rest()) {
-    shift_mean_ = mean_;
-    shift_sigma_ = sigma_;
-    return std::nullopt;
+std::optional<LossAlarm> LossWatch::FindShift(const Onset& here) {
+  const std::array<double, 2> allowances = {kLargeShiftAllowance, kSmallShiftAllowance};
+  const std::array<double, 2> bars = {kLargeShiftBar, kSmallShiftBar};
+  const double per_sigma = 1 / loss_.sigma();
+  for (size_t i = 0; i < shifts_.size(); ++i) {
+    auto& [cusum, reference, total] = shifts_[i];
+    const bool first = cusum.at_rest();
+    const double excess = loss_.typical() - (first ? loss_.mean() : reference.value);
+    const double z = first ? excess * per_sigma : excess / reference.sigma;
+    cusum.Add(std::clamp(z, -kShiftClip, kShiftClip) - allowances[i], here);
+    if (cusum.at_rest()) continue;
+    if (first) {
+      reference = {loss_.mean(), loss_.sigma(), loss_.wander()};
+      total = 0;
+    }
+    total += excess;
+    reference.value += excess / std::min(kReferenceWindow, loss_.mean_age());
+
+    // A loss that wanders has fewer independent rows, by about the square of how much.
+    const double bar = bars[i] * reference.wander * reference.wander;
+    if (cusum.sum() <= caution_ * std::max(bar, kMargin * cusum.record())) continue;
+    cusum.Raise();
+    // A ramp ends at twice its mean, and a step at once its mean.
+    const double mean_excess = total / cusum.rows();
+    const bool ramp = cusum.rows() > 50 && loss_.level() - reference.value > 1.5 * mean_excess;
+    return LossAlarm{
+        {cusum.onset(), reference.value, std::max(loss_.level(), reference.value + mean_excess)},
+        ramp ? Shape::kRamp : Shape::kShift,
+        reference.sigma};
   }
-  shift_total_ += excess;
-  shift_mean_ += excess / kCreep;
-  if (shift_.sum() <= Caution() * std::max(kShiftBar, kShiftMargin * shift_.record())) {
-    return std::nullopt;
-  }
-  shift_.Raise();
-  const double mean_excess = shift_total_ / shift_.rows();
-  const bool ramp = shift_.rows() > 50 && level_ - shift_mean_ > 1.5 * mean_excess;
-  return LossAlarm{{shift_.onset(), shift_mean_, std::max(level_, shift_mean_ + mean_excess)},
-                   ramp ? Shape::kRamp : Shape::kShift,
-                   shift_sigma_};
+  return std::nullopt;
 }
 
-std::optional<LossAlarm> LossWatch::FindRamp(const Onset& here) {
-  lowest_mean_ = std::min(lowest_mean_, mean_);
-  if (level_ <= lowest_mean_ || mean_ == lowest_mean_) ramp_onset_ = here;
-  if (level_age_ < 100) lowest_mean_ = mean_;
-  if (mean_ - lowest_mean_ <=
-      kRampBar * Caution() * sigma_ * std::max(1.0, std::sqrt(shift_.record() / 10)))
+std::optional<LossAlarm> LossWatch::FindCreep(const Onset& here) {
+  // A young mean is too unsteady to set a record.
+  const bool young = loss_.mean_age() < 2 * kCautionRows;
+  if (young || loss_.mean() < lowest_mean_) lowest_mean_ = loss_.mean();
+  if (young || loss_.level() <= lowest_mean_) creep_onset_ = here;
+  const double rise = loss_.mean() - lowest_mean_;
+  const double bar = kCreepBar * caution_ * loss_.sigma();
+  if (rise <= bar || rise <= bar * loss_.wander() ||
+      rise <= bar * std::sqrt(kMargin * shifts_.back().cusum.record() / kSmallShiftBar)) {
     return std::nullopt;
-  return LossAlarm{{ramp_onset_, lowest_mean_, std::max(level_, mean_)}, Shape::kRamp, sigma_};
+  }
+  return LossAlarm{{creep_onset_, lowest_mean_, std::max(loss_.level(), loss_.mean())},
+                   Shape::kRamp,
+                   loss_.sigma()};
 }
 
-std::optional<LossAlarm> LossWatch::FindBlowUp(double loss, const Onset& here) {
-  if (level_ <= lowest_level_ || rows_ <= 3 ||
-      (level_age_ <= 8 && rows_ > kBurnIn && excused_rows_ == 0)) {
-    lowest_level_ = level_;
-    lowest_sigma_ = sigma_;
+std::optional<LossAlarm> LossWatch::FindBlowUp(const Onset& here) {
+  // The first rows after a move of the level are too few to say where it lies.
+  const bool unsettled = loss_.rows() <= kBurnIn ? loss_.rows() <= 3 : loss_.mean_age() <= 8;
+  if (unsettled || loss_.level() <= lowest_.value) lowest_ = {loss_.level(), loss_.sigma()};
+  const double rise = loss_.last() - lowest_.value;
+  if (raised_rows_ == 0) blow_up_onset_ = here;
+  if (rise <= 2 * lowest_.sigma) {
+    raised_rows_ = blown_rows_ = 0;
+    return std::nullopt;
   }
-  const double rise = loss - lowest_level_;
-  if (last_ - lowest_level_ <= 2 * lowest_sigma_ || rows_ <= 2) blow_up_onset_ = here;
-  const double bar = rows_ <= kBurnIn
-                         ? start_ - lowest_level_ + 10 * std::abs(start_)
-                         : std::max({0.25 * (start_ - lowest_level_), 0.1 * std::abs(lowest_level_),
-                                     kBlowUpSigmas * Caution() * lowest_sigma_});
+  raised_rows_ += 1;
+  const double gained = loss_.start() - lowest_.value;
+  // Before the noise is known, only a loss of many times the first is beyond doubt.
+  const double bar = loss_.rows() <= kBurnIn
+                         ? gained + 10 * std::abs(loss_.start())
+                         : std::max({kBlowUpShare * gained, 0.1 * std::abs(lowest_.value),
+                                     kBlowUpSigmas * caution_ * lowest_.sigma});
   blown_rows_ = rise > bar ? blown_rows_ + 1 : 0;
-  if (blown_rows_ < 4) return std::nullopt;
-  return LossAlarm{{blow_up_onset_, lowest_level_, loss}, Shape::kJump, lowest_sigma_};
+  if (blown_rows_ < kBlowUpRows) return std::nullopt;
+  return LossAlarm{{blow_up_onset_, lowest_.value, loss_.last()},
+                   raised_rows_ > 3 * kBlowUpRows ? Shape::kRamp : Shape::kJump,
+                   lowest_.sigma};
 }
 
 std::optional<Alarm> LossWatch::FindNoise(double change, const Onset& here) {
   if (growth_.at_rest()) {
-    growth_jitter_ = std::max(jitter_, sigma_ / 3);
+    const double generous = loss_.jitter() * (1 + kYoungNoise / loss_.noise_age());
+    growth_jitter_ = std::max(loss_.jitter(), std::min(generous, most_jitter_));
+    growth_mean_ = loss_.mean();
+    growth_loss_ = loss_.last();
     growth_total_ = 0;
-    growth_level_ = level_;
   }
   const double ratio = change / growth_jitter_;
-  growth_.Add(std::min(ratio, kClip) - kNoiseAllowance, here);
-  growth_total_ += std::min(ratio, 10.0);
-  growth_jitter_ *= 1 + (std::min(ratio, kClip) - 1) / kCreep;
-  if (growth_.sum() <= Caution() * std::max(kNoiseBar, kNoiseMargin * growth_.record())) {
-    return std::nullopt;
-  }
-  if (growth_level_ - level_ > 2 * sigma_ + kFall * jitter_) {
+  const double clipped = std::min(ratio, kNoiseClip);
+  growth_.Add(clipped - kNoiseAllowance, here);
+  growth_total_ += std::min(ratio, 3 * kNoiseClip);
+  growth_jitter_ *= 1 + (clipped - 1) * (1 / kReferenceWindow);
+  if (growth_.sum() <= caution_ * std::max(kNoiseBar, 2 * growth_.record())) return std::nullopt;
+
+  // Larger changes that lead down, as in a cooldown, are progress. So is a mild growth while the
+  // loss falls: a model that knows more tells easy batches from hard ones.
+  const double growth = growth_total_ / growth_.rows();
+  if (growth_loss_ - loss_.last() > growth_total_ * growth_jitter_ / 4 ||
+      (growth < kMild && growth_mean_ - loss_.mean() > loss_.sigma() / 2)) {
     growth_.Abandon();
     return std::nullopt;
   }
   growth_.Raise();
-  return Alarm{growth_.onset(), growth_jitter_, growth_jitter_ * growth_total_ / growth_.rows()};
+  return Alarm{growth_.onset(), growth_jitter_, growth * growth_jitter_};
 }
 
 void LossWatch::Rebase(double level) {
-  level_ = mean_ = shift_mean_ = lowest_mean_ = lowest_level_ = level;
-  shift_sigma_ = lowest_sigma_ = sigma_;
-  level_age_ = 0;
-  outside_ = blown_rows_ = 0;
+  loss_.MoveTo(level);
+  lowest_ = {level, loss_.sigma()};
+  raised_rows_ = blown_rows_ = 0;
   jump_.Abandon();
-  shift_.Abandon();
+  for (ShiftTest& shift : shifts_) shift.cusum.Abandon();
+}
+
+void LossWatch::ExpectFall() {
+  most_jitter_ = loss_.jitter() * (1 + kYoungNoise / loss_.rows());
+  loss_.Doubt(kAgeAfterChange);
 }
 
 void LossWatch::Excuse(double noise_factor) {
+  most_jitter_ = 1e101;
   excused_rows_ = static_cast<int>(kExcusedRows);
-  level_age_ = std::min(level_age_, kLevelWindow);
-  noise_age_ = std::min(noise_age_, kBurnIn);
-  deviation_ *= noise_factor;
-  jitter_ *= noise_factor;
-  white_ *= noise_factor;
-  jump_.Abandon();
-  shift_.Abandon();
-  growth_.Abandon();
-  sigma_ *= noise_factor;
-  lowest_sigma_ *= noise_factor;
+  loss_.Doubt(kAgeAfterChange);
+  loss_.ScaleNoise(noise_factor);
+  lowest_.sigma *= noise_factor;
+  for (Cusum* test : {&jump_, &shifts_[0].cusum, &shifts_[1].cusum, &growth_}) test->Abandon();
 }
 
 void LossWatch::Settle(bool harmless) {
-  for (Cusum* test : {&jump_, &shift_, &growth_}) test->Settle(harmless);
+  for (Cusum* test : {&jump_, &shifts_[0].cusum, &shifts_[1].cusum, &growth_}) {
+    test->Settle(harmless);
+  }
 }
 
 void LossWatch::Rewind(double level, double jitter) {
-  jitter_ = jitter;
-  deviation_ = white_ = jitter * 0.886;
-  sigma_ = std::max({deviation_, 2e-4 * std::abs(level), 1e-100});
-  last_ = level;
-  before_last_ = level;
   Settle(false);
   Rebase(level);
-  level_age_ = kLevelWindow;
+  loss_.Restore(level, jitter);
+  lowest_.sigma = loss_.sigma();
   Excuse();
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
 #include "lib/drift/alarm.h"
+#include "lib/drift/loss_level.h"
 
 namespace optatlas::drift {
 
@@ -12,106 +14,86 @@ enum class Shape : uint8_t { kJump, kShift, kRamp };
 
 struct LossAlarm : Alarm {
   Shape shape = Shape::kJump;
-  double noise = 0;  // The standard deviation of one point before the onset.
+  double sigma = 0;  // The standard deviation of one loss before the onset.
 };
 
 // Detects rises of the loss and growth of its noise. A falling loss never raises an alarm.
-// Everything is counted in logged rows, and measured against the run's own noise.
+// Everything is counted in logged rows, and measured against the run's own noise. After an alarm
+// the new level is the reference, so a further rise raises another.
 class LossWatch {
  public:
   struct Alarms {
     std::optional<LossAlarm> rise;
-    std::optional<Alarm> noise;
+    std::optional<Alarm> noise;  // Its values are mean absolute changes from row to row.
   };
 
-  // Takes the next loss, which is usable. `coarse` says that the row stands for several steps.
+  // Takes the next loss, which is usable. `coarse` says that the row stands for many steps.
   Alarms Observe(double loss, const Onset& here, bool coarse);
 
-  // Something was changed on purpose, which may raise the loss and multiply its noise by up to
-  // `noise_factor`. For a while only a blow-up raises an alarm, and both are learnt afresh.
+  // Something was changed on purpose that should lower the loss.
+  void ExpectFall();
+
+  // Something was changed on purpose that may raise the loss, and multiply its noise by
+  // `noise_factor`. For a while only a blow-up raises an alarm.
   void Excuse(double noise_factor = 1);
   void EndExcuse() { excused_rows_ = 0; }
 
-  // The latest incident is over. If it passed by itself, its like is normal for this run.
+  // An incident is over. If it passed by itself, its like is normal for this run.
   void Settle(bool harmless);
 
   // The run went back to where its loss was `level` and changed by `jitter` a row.
   void Rewind(double level, double jitter);
 
-  double level() const { return level_; }
-  // The latest loss, with an outlier pulled in.
-  double typical() const { return typical_; }
-  double start() const { return start_; }
-  // The standard deviation of one point about the level.
-  double noise() const;
-  // The mean absolute change from one row to the next.
-  double jitter() const { return jitter_; }
+  const LossLevel& loss() const { return loss_; }
 
  private:
-  // The upper tail of the residuals, in standard deviations.
-  class Tail {
-   public:
-    // Minus the log of the chance of a residual above `z`.
-    double Surprise(double z) const;
-    void Learn(double z);
+  // What was normal when an excursion began.
+  struct Reference {
+    double value = 0;
+    double sigma = 1;
+    double wander = 1;
+  };
 
-   private:
-    double rows_ = 0;
-    double exceedances_ = 0;
-    double log_excess_ = 0;
+  struct ShiftTest {
+    Cusum cusum;
+    Reference reference;
+    double total = 0;  // Of the excess over the reference.
   };
 
   std::optional<LossAlarm> FindJump(double loss, const Onset& here, bool coarse);
-  std::optional<LossAlarm> FindShift(double clipped, const Onset& here);
-  std::optional<LossAlarm> FindRamp(const Onset& here);
-  std::optional<LossAlarm> FindBlowUp(double loss, const Onset& here);
+  std::optional<LossAlarm> FindShift(const Onset& here);
+  std::optional<LossAlarm> FindCreep(const Onset& here);
+  std::optional<LossAlarm> FindBlowUp(const Onset& here);
   std::optional<Alarm> FindNoise(double change, const Onset& here);
-  double Track(double loss);
+
   void Rebase(double level);
-  double Caution() const;
 
-  double rows_ = 0;
-  double level_age_ = 0;
-  double noise_age_ = 0;
-  int excused_rows_ = 0;
-
-  double start_ = 0;  // The highest of the first losses.
-  double last_ = 0;
-  double before_last_ = 0;
-  double typical_ = 0;
-  double white_ = 0;
-  double growth_level_ = 0;
-  double level_ = 0;  // Follows the loss closely.
-  double mean_ = 0;   // Follows it slowly.
-  double deviation_ = 0;
-  double jitter_ = 0;
-  double sigma_ = 0;
-  int outside_ = 0;  // Rows in succession far above the level or, if negative, far below.
+  LossLevel loss_;
   Tail tail_;
+  int excused_rows_ = 0;
+  double caution_ = 1;  // Multiplies the bars while little is known of the run.
 
-  // Each test holds its reference still while an excursion lasts.
   Cusum jump_;
-  double jump_level_ = 0;
-  double jump_sigma_ = 0;
-  double jump_largest_ = 0;
-  double jump_worst_ = 0;
+  Reference jump_reference_;
+  double jump_largest_ = 0;  // Increment.
+  double jump_worst_ = 0;    // Loss.
 
-  Cusum shift_;
-  double shift_mean_ = 0;
-  double shift_sigma_ = 0;
-  double shift_total_ = 0;
+  std::array<ShiftTest, 2> shifts_;  // For large shifts, and for small.
 
   double lowest_mean_ = 0;
-  Onset ramp_onset_;
+  Onset creep_onset_;
 
-  double lowest_level_ = 0;
-  double lowest_sigma_ = 0;
+  Reference lowest_;  // Level.
   Onset blow_up_onset_;
+  double raised_rows_ = 0;  // Since that onset.
   int blown_rows_ = 0;
 
   Cusum growth_;
-  double growth_jitter_ = 0;
-  double growth_total_ = 0;
+  double most_jitter_ = 1e101;  // From before a change that cannot have raised it.
+  double growth_jitter_ = 1;
+  double growth_mean_ = 0;
+  double growth_loss_ = 0;
+  double growth_total_ = 0;  // Of the changes, as multiples of the usual one.
 };
 
 }  // namespace optatlas::drift

@@ -14,6 +14,8 @@ using drift::Onset;
 
 // A non-finite loss is routine if its update was skipped, unless this many come in succession.
 constexpr int kRoutineNonFiniteRows = 3;
+// With a row at least every this many steps, a true spike shows in more than one.
+constexpr int64_t kFineStride = 10;
 // Noise that grew is back to normal within this factor of what it was.
 constexpr double kQuietFactor = 1.25;
 
@@ -34,21 +36,22 @@ void Monitor::Observe(const Point& point, const Snapshot&) {
     ObserveLoss(point, here);
     if (!skipped) ObserveNorms(point, here);
   } else {
-    changes_.Observe(point, loss_.level(), loss_.noise());
+    changes_.Observe(point, loss_.loss().level(), loss_.loss().sigma());
     ObserveNonFinite(point.Get(v1::COLUMN_SKIPPED, 0) > 0, here);
   }
   if (non_finite_rows_ < kRoutineNonFiniteRows) Raise(drift::kSkips, skips_.Observe(skipped, here));
-  if (rank_alarm_) {
-    Raise(drift::kRank, rank_alarm_);
-    incidents_.latest()->Blame(ranks_.suspect());
-    rank_alarm_.reset();
+  if (departed_rank_ && departed_rank_->step <= step_) {
+    Raise(drift::kRank, departed_rank_->alarm);
+    incidents_.latest()->Blame(departed_rank_->rank);
+    departed_rank_.reset();
   }
-  non_finite_rank_ = -1;
+  if (non_finite_rank_ && non_finite_rank_->step <= step_) non_finite_rank_.reset();
   if (following_) FollowIncidents(point);
 }
 
 void Monitor::ObserveLoss(const Point& point, const Onset& here) {
-  const drift::ChangeLog::Effect effect = changes_.Observe(point, loss_.level(), loss_.noise());
+  const drift::ChangeLog::Effect effect =
+      changes_.Observe(point, loss_.loss().level(), loss_.loss().sigma());
   if (effect.units) {
     loss_ = {};
     grad_norm_ = update_norm_ = {};
@@ -58,6 +61,8 @@ void Monitor::ObserveLoss(const Point& point, const Onset& here) {
     }
   } else if (effect.noise_factor) {
     loss_.Excuse(*effect.noise_factor);
+  } else if (effect.fall) {
+    loss_.ExpectFall();
   }
   if (fault_step_ && point.step >= *fault_step_) {
     loss_.EndExcuse();
@@ -66,7 +71,7 @@ void Monitor::ObserveLoss(const Point& point, const Onset& here) {
   if (effect.held) return;
 
   const bool coarse =
-      point.step - 1 > here.safe_step || point.Get(v1::COLUMN_STEPS_AVERAGED, 1) > 1;
+      point.step - kFineStride > here.safe_step || point.Get(v1::COLUMN_STEPS_AVERAGED, 1) > 1;
   const drift::LossWatch::Alarms alarms = loss_.Observe(point.loss(), here, coarse);
   if (alarms.rise) {
     IncidentFor(drift::kLoss, alarms.rise->onset, alarms.rise->shape == drift::Shape::kJump)
@@ -74,7 +79,7 @@ void Monitor::ObserveLoss(const Point& point, const Onset& here) {
   }
   if (alarms.noise && !quiet_jitter_) quiet_jitter_ = alarms.noise->before;
   Raise(drift::kNoise, alarms.noise);
-  if (quiet_jitter_ && loss_.jitter() < kQuietFactor * *quiet_jitter_) quiet_jitter_.reset();
+  if (quiet_jitter_ && loss_.loss().jitter() < kQuietFactor * *quiet_jitter_) quiet_jitter_.reset();
 }
 
 void Monitor::ObserveNonFinite(bool skipped, const Onset& here) {
@@ -82,9 +87,9 @@ void Monitor::ObserveNonFinite(bool skipped, const Onset& here) {
   if (non_finite_rows_ == kRoutineNonFiniteRows) return;
   ++non_finite_rows_;
   if (skipped && non_finite_rows_ < kRoutineNonFiniteRows) return;
-  Incident& incident = IncidentFor(drift::kNonFinite, non_finite_onset_, true);
+  Incident& incident = IncidentFor(drift::kNonFinite, non_finite_onset_, false);
   incident.Add(drift::kNonFinite, {non_finite_onset_, 0, 0}, rows_);
-  if (non_finite_rank_ >= 0) incident.Blame(non_finite_rank_);
+  if (non_finite_rank_ && non_finite_rank_->step == step_) incident.Blame(non_finite_rank_->rank);
 }
 
 void Monitor::ObserveNorms(const Point& point, const Onset& here) {
@@ -99,12 +104,12 @@ void Monitor::ObserveNorms(const Point& point, const Onset& here) {
 }
 
 void Monitor::ObserveRanks(int64_t step, std::span<const RankLoss> losses) {
-  if (const auto alarm = ranks_.Observe(losses, {step, std::min(step_, step - 1)})) {
-    rank_alarm_ = alarm;
+  if (const std::optional<Alarm> alarm = ranks_.Observe(step, losses)) {
+    departed_rank_ = {step, ranks_.suspect(), *alarm};
   }
   const auto unusable = [](const RankLoss& one) { return !Usable(one.loss); };
-  if (losses.size() > 1 && std::ranges::count_if(losses, unusable) == 1) {
-    non_finite_rank_ = std::ranges::find_if(losses, unusable)->rank;
+  if (!non_finite_rank_ && losses.size() > 1 && std::ranges::count_if(losses, unusable) == 1) {
+    non_finite_rank_ = {step, std::ranges::find_if(losses, unusable)->rank, {}};
   }
 }
 
@@ -124,12 +129,12 @@ void Monitor::Raise(drift::Signal signal, const std::optional<Alarm>& alarm) {
 void Monitor::FollowIncidents(const Point& point) {
   drift::Reading reading = {
       .step = point.step,
-      .values = {point.loss(), non_finite_rows_ > 0 ? 1.0 : 0.0, loss_.jitter(),
+      .values = {point.loss(), non_finite_rows_ > 0 ? 1.0 : 0.0, loss_.loss().jitter(),
                  point.Get(v1::COLUMN_GRAD_NORM), point.Get(v1::COLUMN_UPDATE_NORM), skips_.share(),
                  ranks_.gap()},
-      .typical_loss = loss_.typical(),
-      .start = loss_.start(),
-      .noise = loss_.noise()};
+      .typical_loss = loss_.loss().typical(),
+      .start = loss_.loss().start(),
+      .noise = loss_.loss().sigma()};
   if (non_finite_rows_ > 0) reading.active |= Only(drift::kNonFinite);
   if (quiet_jitter_) reading.active |= Only(drift::kNoise);
   if (grad_norm_.active()) reading.active |= Only(drift::kGradNorm);
@@ -140,7 +145,7 @@ void Monitor::FollowIncidents(const Point& point) {
   following_ = false;
   for (Incident& incident : incidents_.items()) {
     if (incident.over()) continue;
-    incident.Follow(reading);
+    incident.Follow(reading, &incident == incidents_.latest());
     if (incident.TakeNews()) ++revision_;
     if (incident.over()) loss_.Settle(true);
     following_ |= !incident.over();
@@ -167,7 +172,7 @@ void Monitor::Resume(int64_t step, const Snapshot& history) {
   grad_norm_ = update_norm_ = {};
   skips_ = {};
   ranks_ = {};
-  rank_alarm_.reset();
+  departed_rank_.reset();
   non_finite_rows_ = 0;
   if (fault_step_) quiet_jitter_.reset();
   step_ = std::min(step_, step - 1);

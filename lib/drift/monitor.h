@@ -41,6 +41,13 @@ class Monitor {
   v1::Drift Describe() const;
 
  private:
+  // The ranks run a step ahead of the points, so what they show waits for its point.
+  struct RankFinding {
+    int64_t step = 0;
+    int rank = 0;
+    drift::Alarm alarm;
+  };
+
   void ObserveLoss(const Point& point, const drift::Onset& here);
   void ObserveNonFinite(bool skipped, const drift::Onset& here);
   void ObserveNorms(const Point& point, const drift::Onset& here);
@@ -58,9 +65,8 @@ class Monitor {
 
   int64_t rows_ = 0;
   int64_t step_ = -1;  // Of the latest point.
-  // What the ranks showed ahead of their point.
-  std::optional<drift::Alarm> rank_alarm_;
-  int non_finite_rank_ = -1;
+  std::optional<RankFinding> departed_rank_;
+  std::optional<RankFinding> non_finite_rank_;
   int non_finite_rows_ = 0;  // In succession, up to a limit.
   drift::Onset non_finite_onset_;
   std::optional<double> quiet_jitter_;  // From before the noise grew, until it is back.

@@ -52,8 +52,9 @@ std::optional<int64_t> FailedRetry(const v1::Drift& drift, const v1::Event& faul
   std::optional<int64_t> resumed;
   for (const v1::Event& event : drift.events()) {
     if (event.outcome() != v1::OUTCOME_ROLLED_BACK || event.id() > fault.id()) continue;
-    if (fault.onset_step() >= event.resumed_step() &&
-        fault.onset_step() - event.onset_step() <= kOnsetSlack) {
+    // The longer a fault took to show, the less is known of where it began.
+    const int64_t later = fault.onset_step() - event.detected_step();
+    if (fault.onset_step() >= event.resumed_step() && later <= kOnsetSlack) {
       resumed = event.resumed_step();
     }
   }
@@ -153,9 +154,9 @@ std::optional<v1::Rollback> ChooseRollback(const RunView& run) {
   rollback.set_step(safe);
   if (const std::optional<int64_t> resumed = FailedRetry(run.drift, *event)) {
     rollback.set_fault_returned(true);
-    // The checkpoint that was tried is the last one by the step that followed it.
+    // The checkpoint that was tried lies within one logged row of the resume, unless it is gone.
     if (const v1::Mark* tried = LastBy(checkpoints, *resumed)) {
-      const bool gone = *resumed - tried->step() > kOnsetSlack;
+      const bool gone = *resumed - tried->step() > event->onset_step() - safe;
       const v1::Mark* earlier = gone ? tried : LastBy(checkpoints, tried->step() - 1);
       checkpoint = earlier != nullptr ? earlier : tried;
     }

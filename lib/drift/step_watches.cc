@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace optatlas::drift {
 namespace {
@@ -39,8 +40,8 @@ std::optional<Alarm> NormWatch::Observe(double norm, double unit, const Onset& h
       size > kNormFactor * reference_ && size > kNormFactor * reference_ * std::exp(2 * spread_);
   // 2 (a - b) / (a + b) is log(a / b) near 1, and bounded far from it.
   const double log_ratio = 2 * (size - usual_) / (size + usual_);
-  const double gain = Gain(kNormWindow, rows_);
-  usual_ *= 1 + gain * log_ratio / (1 - gain * log_ratio / 2 + 1e-9);
+  const double gain = std::min(Gain(kNormWindow, rows_), 0.25);
+  usual_ *= 1 + gain * log_ratio;
   if (!high) spread_ += gain * (std::abs(log_ratio) - spread_);
 
   if (active_) {
@@ -78,7 +79,8 @@ std::optional<Alarm> SkipWatch::Observe(bool skipped, const Onset& here) {
   return Alarm{evidence_.onset(), usual_share_, skips_ / evidence_.rows()};
 }
 
-std::optional<Alarm> RankWatch::Observe(std::span<const RankLoss> losses, const Onset& here) {
+std::optional<Alarm> RankWatch::Observe(int64_t step, std::span<const RankLoss> losses) {
+  const Onset here = {step, std::min(std::exchange(step_, step), step - 1)};
   if (losses.size() < 2) return std::nullopt;
   const auto others = static_cast<double>(losses.size() - 1);
   double total = 0;

@@ -48,7 +48,7 @@ class SkipWatch {
 class RankWatch {
  public:
   // The alarm's values are the usual spread among the ranks, and this rank's distance from them.
-  std::optional<Alarm> Observe(std::span<const RankLoss> losses, const Onset& here);
+  std::optional<Alarm> Observe(int64_t step, std::span<const RankLoss> losses);
   bool active() const { return active_; }
   // The rank that has left the others.
   int suspect() const { return suspect_; }
@@ -59,6 +59,7 @@ class RankWatch {
   double rows_ = 0;
   double spread_ = 0;
   double gap_ = 0;
+  int64_t step_ = -1;
   int suspect_ = -1;
   int strikes_ = 0;
   Onset onset_;
