@@ -100,11 +100,11 @@ double Solve(std::span<const Observation> observations, std::span<const PerLag> 
     Solution& solution = solutions.emplace_back();
     solution.precision.compute(identity + gram / inflation);
     solution.mean = solution.precision.solve(pull / inflation);
-    solution.log_evidence = -((residual - whitened * solution.mean).squaredNorm() / inflation +
-                              solution.mean.squaredNorm() +
-                              static_cast<double>(rows) * std::log(inflation)) /
-                                2 -
-                            solution.precision.matrixLLT().diagonal().array().log().sum();
+    solution.log_evidence =
+        -((residual - whitened * solution.mean).squaredNorm() / inflation +
+          solution.mean.squaredNorm() + static_cast<double>(rows) * std::log(inflation)) /
+            2 -
+        solution.precision.matrixLLT().diagonal().array().log().sum();
     best = std::fmax(best, solution.log_evidence);
   }
 

@@ -59,8 +59,8 @@ std::vector<Position> Follow(const LossModel& model, const Plan& plan,
   for (const double goal : steps) {
     while (done < goal) {
       const auto knot = std::upper_bound(knots.begin(), knots.end(), done);
-      const double next = std::min({goal, knot == knots.end() ? goal : *knot,
-                                    done + kLongestLeg * steps.back()});
+      const double next =
+          std::min({goal, knot == knots.end() ? goal : *knot, done + kLongestLeg * steps.back()});
       position = model.dynamics().Train(position, next - done, plan.curve.At((done + next) / 2));
       done = next;
     }
@@ -92,7 +92,8 @@ v1::Forecast ForecastFrom(const LossModel& model, const Plan& plan, const v1::Sc
   forecast.set_horizon_assumed(!plan.end_known);
   for (const std::string& assumption : plan.assumptions) forecast.add_assumptions(assumption);
   ListSources(model, forecast);
-  if (!plan.finished) forecast.add_assumptions("The data do not change, and training stays stable.");
+  if (!plan.finished)
+    forecast.add_assumptions("The data do not change, and training stays stable.");
   return forecast;
 }
 

@@ -64,7 +64,8 @@ std::vector<const RunView*> ChooseSiblings(const RunView& run, std::span<const R
   std::vector<std::pair<std::pair<double, int64_t>, const RunView*>> ranked;
   for (const RunView* sibling : chosen) {
     const double apart = std::abs(std::log2(Merge(sibling->snapshot->blocks()).max_lr / peak));
-    ranked.push_back({{std::floor(std::fmax(apart, 0)), -sibling->snapshot->last()->step}, sibling});
+    ranked.push_back(
+        {{std::floor(std::fmax(apart, 0)), -sibling->snapshot->last()->step}, sibling});
   }
   std::stable_sort(ranked.begin(), ranked.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });
@@ -146,7 +147,8 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
   const v1::Ceiling& ceiling =
       evidence.ceiling != nullptr ? *evidence.ceiling : v1::Ceiling::default_instance();
   LossModel model;
-  const Traits& traits = model.traits_ = TraitsOf(run, ceiling);
+  const Traits& traits = model.traits_ = TraitsOf(
+      run, ceiling, evidence.theory != nullptr ? *evidence.theory : v1::Theory::default_instance());
   model.history_ = LegsOf(run, traits, plan.curve.At(0));
   model.base_ = BaseOf(run, traits, ceiling);
   const std::vector<const RunView*> siblings = ChooseSiblings(run, evidence.siblings);
@@ -154,7 +156,8 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
   Dynamics& dynamics = model.dynamics_;
   dynamics.reference_lr = PeakOf(model.history_);
   if (plan.warming_up) {
-    for (const double lr : plan.curve.lr) dynamics.reference_lr = std::max(dynamics.reference_lr, lr);
+    for (const double lr : plan.curve.lr)
+      dynamics.reference_lr = std::max(dynamics.reference_lr, lr);
   }
   if (!traits.solver() && traits.method != Method::kSgd) {
     dynamics.speed_power = kAdaptiveSpeedPower;
@@ -184,8 +187,8 @@ bool LossModel::AdoptTemplate(const RunView& run, const v1::Ceiling& ceiling) {
   const bool power =
       ceiling.label() == v1::CEILING_SUBLINEAR || ceiling.label() == v1::CEILING_ACCELERATED;
   const v1::Estimate& rate = linear ? ceiling.contraction() : ceiling.exponent();
-  const bool base_is_floor = run.settings.has_f_star() ? base_ == run.settings.f_star()
-                                                       : base_ == ceiling.floor().value();
+  const bool base_is_floor =
+      run.settings.has_f_star() ? base_ == run.settings.f_star() : base_ == ceiling.floor().value();
   if (!(linear || power) || !(rate.value() > 0) || !base_is_floor) return false;
 
   // The template's rate is against the step, and the slope is against the clock.

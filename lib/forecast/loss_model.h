@@ -19,6 +19,8 @@ struct ModelEvidence {
   std::span<const RunView> siblings;
   // For a deterministic solver, the binding template takes the place of the fit.
   const v1::Ceiling* ceiling = nullptr;
+  // Its probes tell exact gradients, and noise that vanishes with the loss.
+  const v1::Theory* theory = nullptr;
   // Takes the place of the estimate from the run.
   std::optional<NoiseFloor> floor;
   Calibration calibration;

@@ -58,6 +58,7 @@ NoiseFloor EstimateNoiseFloor(const Traits& traits, double gap, double peak_lr,
     // A subgradient method chatters about a kink, by an amount that is proportional to its step.
     return {.odds = 3, .lr = traits.mean_lr, .spread = 1, .source = v1::SOURCE_CEILING};
   }
+  if (traits.interpolates) return {};
   const NoiseFloor usual = UsualFloor(peak_lr);
   const bool measured = traits.batch_grad_variance > 0;
   const double variance = BatchGradVariance(traits, calibration);

@@ -30,7 +30,8 @@ void DiscountSpikes(std::vector<Observation>& observations) {
     std::vector<double> near;
     for (size_t k = i - 2; k < std::min(i + 3, count); ++k) near.push_back(observations[k].log_gap);
     const double excess = std::max(observations[i].log_gap - Median(near), 0.0);
-    if (excess * excess > 16 * observations[i].variance) observations[i].variance += excess * excess;
+    if (excess * excess > 16 * observations[i].variance)
+      observations[i].variance += excess * excess;
   }
 }
 

@@ -51,8 +51,8 @@ void ChooseHorizon(const RunView& run, const v1::ReportOptions& options, bool de
     plan.horizon = *run.settings.schedule().steps().rbegin() - plan.now;
   } else if (decay && decay->end) {
     plan.horizon = WholeSteps(*decay->end - now, room);
-    plan.assumptions.push_back(absl::StrCat("The run ends with its decay, near step ",
-                                            Count(plan.end()), "."));
+    plan.assumptions.push_back(
+        absl::StrCat("The run ends with its decay, near step ", Count(plan.end()), "."));
   } else {
     const auto logged = static_cast<double>(plan.now - run.snapshot->blocks().front().first_step);
     plan.horizon = WholeSteps(std::max(kAssumedHorizon * logged, 1.0), room);
@@ -87,7 +87,8 @@ void InferCurve(double lr, const std::optional<Decay>& decay, Plan& plan) {
     plan.curve.Add(ahead, std::fmin(decay->lr(static_cast<double>(plan.now) + ahead), lr));
   }
   plan.assumptions.push_back(absl::StrCat("The learning rate keeps to its ", decay->name,
-                                          " decay, down to ", Number(plan.curve.lr.back(), 2), "."));
+                                          " decay, down to ", Number(plan.curve.lr.back(), 2),
+                                          "."));
 }
 
 }  // namespace

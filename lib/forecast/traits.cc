@@ -73,7 +73,7 @@ bool WasApplied(const RunView& run, absl::string_view move) {
                      [&](const v1::Mark& mark) { return mark.move_applied() == move; });
 }
 
-Traits TraitsOf(const RunView& run, const v1::Ceiling& ceiling) {
+Traits TraitsOf(const RunView& run, const v1::Ceiling& ceiling, const v1::Theory& theory) {
   const std::span<const Block> blocks = run.snapshot->blocks();
   const Block recent = Merge(LastShare(blocks, kRecentShare));
   const Block& last = blocks.back();
@@ -103,6 +103,7 @@ Traits TraitsOf(const RunView& run, const v1::Ceiling& ceiling) {
   }
 
   traits.method = MethodOf(run, traits);
+  traits.interpolates = theory.interpolation();
   const bool usual_momentum = traits.method == Method::kAdam ||
                               IsOneOf(settings.optimizer(), {"momentum", "nesterov", "heavy_ball"});
   traits.momentum = settings.has_momentum() ? settings.momentum() : (usual_momentum ? 0.9 : 0);

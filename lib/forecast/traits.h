@@ -5,6 +5,7 @@
 #include "absl/strings/string_view.h"
 #include "lib/trace/run_view.h"
 #include "optatlas/v1/diagnosis.pb.h"
+#include "optatlas/v1/theory.pb.h"
 
 namespace optatlas {
 
@@ -20,6 +21,7 @@ enum class Method : uint8_t {
 struct Traits {
   Method method = Method::kUnknown;
   v1::CeilingLabel ceiling = v1::CEILING_UNDETERMINED;
+  bool interpolates = false;  // The noise vanishes with the loss.
   double momentum = 0;
   double parameters = kNaN;
   double lr = kNaN;
@@ -44,7 +46,7 @@ struct Traits {
 };
 
 // `run` has at least one block.
-Traits TraitsOf(const RunView& run, const v1::Ceiling& ceiling = {});
+Traits TraitsOf(const RunView& run, const v1::Ceiling& ceiling, const v1::Theory& theory);
 
 // Whether a mark says that `move` was applied.
 bool WasApplied(const RunView& run, absl::string_view move);
