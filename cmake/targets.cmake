@@ -3,7 +3,6 @@ function(optatlas_library name dir)
   file(GLOB sources CONFIGURE_DEPENDS ${dir}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(optatlas_${name} STATIC ${sources})
-  set_target_properties(optatlas_${name} PROPERTIES EXPORT_NAME ${name})
   target_compile_features(optatlas_${name} PUBLIC cxx_std_20)
   target_include_directories(optatlas_${name} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>

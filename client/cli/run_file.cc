@@ -5,8 +5,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "client/cpp/journal.h"
+#include "common/validate.h"
 #include "lib/base/status.h"
 #include "lib/report/run_state.h"
+#include "lib/trace/batch.h"
+#include "lib/trace/settings.h"
 
 namespace optatlas {
 namespace {
@@ -21,6 +25,22 @@ bool IsGeneric(const std::string& name) {
   const std::string lower = absl::AsciiStrToLower(name);
   return lower.starts_with("events.out") ||
          std::find(std::begin(kNames), std::end(kNames), lower) != std::end(kNames);
+}
+
+// Leaves out the points that a server would reject.
+absl::Status ReadJournal(const std::string& path, absl::FunctionRef<void(const Point&)> take_point,
+                         absl::FunctionRef<void(const v1::StreamRequest&)> take_other) {
+  ASSIGN_OR_RETURN(JournalReader reader, JournalReader::Open(path));
+  std::optional<v1::StreamRequest> record(std::in_place);
+  *record->mutable_open() = reader.open();
+  while (record) {
+    if (!record->has_batch()) take_other(*record);
+    RETURN_IF_ERROR(ForEachPoint(record->batch(), [&](const Point& point) {
+      if (point.step >= 0) take_point(point);
+    }));
+    ASSIGN_OR_RETURN(record, reader.Next());
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -67,6 +87,10 @@ std::string RunNameOf(const std::string& path) {
   return name;
 }
 
+absl::Status NoLossIn(const std::string& path) {
+  return absl::InvalidArgumentError(absl::StrCat(path, " holds no value of the training loss"));
+}
+
 absl::Status ReadAll(TraceReader& reader, absl::FunctionRef<void(const Point&)> take) {
   for (bool more = true; more;) {
     ASSIGN_OR_RETURN(more, reader.Read(take));
@@ -74,16 +98,33 @@ absl::Status ReadAll(TraceReader& reader, absl::FunctionRef<void(const Point&)> 
   return absl::OkStatus();
 }
 
-absl::StatusOr<RunView> LoadRunFile(const std::string& path, const ReadOptions& options) {
+absl::Status ReadPoints(const std::string& path, const ReadOptions& options,
+                        absl::FunctionRef<void(const Point&)> take) {
+  if (IsJournal(path)) return ReadJournal(path, take, [](const v1::StreamRequest&) {});
   ASSIGN_OR_RETURN(const auto reader, TraceReader::Open(path, options));
+  return ReadAll(*reader, take);
+}
+
+absl::StatusOr<RunView> LoadRunFile(const std::string& path, const ReadOptions& options) {
   RunState state;
-  RETURN_IF_ERROR(ReadAll(*reader, [&](const Point& point) { state.Add(point); }));
-  if (state.last() == nullptr) {
-    return absl::InvalidArgumentError(absl::StrCat(path, " holds no value of the training loss"));
+  std::string name = RunNameOf(path);
+  const auto add = [&](const Point& point) { state.Add(point); };
+  if (IsJournal(path)) {
+    RETURN_IF_ERROR(ReadJournal(path, add, [&](const v1::StreamRequest& record) {
+      if (record.has_open()) name = record.open().name();
+      const v1::RunSettings& settings =
+          record.has_open() ? record.open().settings() : record.settings();
+      if (ValidateSettings(settings).ok()) state.Update(settings);
+      if (ValidateMark(record.mark()).ok()) state.Add(record.mark());
+    }));
+  } else {
+    ASSIGN_OR_RETURN(const auto reader, TraceReader::Open(path, options));
+    RETURN_IF_ERROR(ReadAll(*reader, add));
+    state.Update(reader->settings());
   }
-  state.Update(reader->settings());
+  if (state.last() == nullptr) return NoLossIn(path);
   RunView run = state.View();
-  run.name = RunNameOf(path);
+  run.name = std::move(name);
   return run;
 }
 

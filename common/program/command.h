@@ -22,7 +22,7 @@ class Command {
 
   // Parses the arguments for the commands that `define` adds, runs the chosen one, and returns
   // the exit code: 0 done, 1 failed, 2 wrong usage.
-  static int Main(int argc, char** argv, const std::string& description,
+  static int Main(int argc, char** argv, const std::string& name, const std::string& description,
                   const std::function<void(Command&)>& define);
 
   Command Subcommand(const std::string& name, const std::string& help);
@@ -51,6 +51,9 @@ class Command {
 
 // An error in how the command was typed, which exits with 2.
 absl::Status UsageError(absl::string_view message);
+
+// Exits with 1 and no message, for a command whose output has already said what is wrong.
+inline absl::Status QuietFailure() { return absl::UnknownError(""); }
 
 // Writes to standard output. Users' text in it cannot drive the terminal.
 void Print(absl::string_view text);

@@ -1,4 +1,4 @@
-#include "client/cli/command.h"
+#include "common/program/command.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -8,6 +8,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "common/rpc.h"
 #include "lib/base/build_id.h"
 #include "lib/base/text.h"
 
@@ -18,13 +19,14 @@ constexpr char kUsagePayload[] = "optatlas.usage";
 
 }  // namespace
 
-int Command::Main(int argc, char** argv, const std::string& description,
+int Command::Main(int argc, char** argv, const std::string& name, const std::string& description,
                   const std::function<void(Command&)>& define) {
-  CLI::App app(description, "optatlas");
+  CLI::App app(description, name);
   app.set_version_flag("--version", BuildId());
   Action chosen;
   Command root(app, chosen);
   define(root);
+  SilenceLibraryLogs();
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -41,7 +43,7 @@ int Command::Main(int argc, char** argv, const std::string& description,
     status = absl::ErrnoToStatus(errno, "cannot write the output");
   }
   if (status.ok()) return 0;
-  Tell(status.message());
+  if (!status.message().empty()) Tell(status.message());
   return status.GetPayload(kUsagePayload).has_value() ? 2 : 1;
 }
 
@@ -103,7 +105,7 @@ void Print(absl::string_view text) {
 }
 
 void Tell(absl::string_view message) {
-  std::fprintf(stderr, "optatlas: %s\n", Printable(message).c_str());
+  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, Printable(message).c_str());
 }
 
 }  // namespace optatlas

@@ -1,0 +1,7 @@
+#include "client/cli/commands.h"
+
+namespace optatlas {
+
+void AddDoctorCommand(Command&) {}
+
+}  // namespace optatlas

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "client/cpp/client.h"
+#include "optatlas/v1/service.grpc.pb.h"
+
+namespace optatlas {
+
+// A channel to a server, and what each call on it needs. Thread-safe.
+class Connection {
+ public:
+  static absl::StatusOr<std::shared_ptr<const Connection>> Make(ClientOptions options);
+
+  std::shared_ptr<const Connection> InGroup(const std::string& group) const;
+
+  v1::Optatlas::Stub& stub() const { return *stub_; }
+  const std::string& address() const { return address_; }
+
+  // The token is looked up each time, since the server may write it after the client has started.
+  std::unique_ptr<grpc::ClientContext> NewContext() const;
+
+  // `status` with a message that names the cause and the fix.
+  absl::Status Explain(const grpc::Status& status) const;
+
+ private:
+  ClientOptions options_;
+  std::string address_;
+  bool tls_ = false;
+  std::shared_ptr<v1::Optatlas::Stub> stub_;
+};
+
+// Whether the same call may work later.
+bool IsPassing(const absl::Status& status);
+
+}  // namespace optatlas
