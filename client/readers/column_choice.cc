@@ -87,7 +87,7 @@ class Sample {
 
   absl::Status NoLoss() const {
     for (int name = 1; name < names_.size() && format_ == Format::kTable; ++name) {
-      if (!IsCandidate(name) || Rank(name) > kLossPart) continue;
+      if (!IsCandidate(name) || tallies_.contains(name)) continue;
       return absl::NotFoundError(absl::StrCat(log_, " has no values under ",
                                               Listing({names_[name].text}),
                                               "; name another column with --loss"));
@@ -95,7 +95,12 @@ class Sample {
     const std::string lacks = options_.loss.empty()
                                   ? " has no training loss"
                                   : absl::StrCat(" has no column ", Listing({options_.loss}));
-    if (names_.size() == 1 || (format_ == Format::kConsole && options_.loss.empty())) {
+    for (int name = 1; name < names_.size() && options_.loss.empty(); ++name) {
+      if (RoleOf(name) != Role::kEvalLoss || Rank(name) > kLossPart) continue;
+      return absl::NotFoundError(absl::StrCat(
+          log_, lacks, "; to use its evaluation loss, pass --loss ", Listing({names_[name].text})));
+    }
+    if (Listing(names_).empty() || (format_ == Format::kConsole && options_.loss.empty())) {
       return absl::NotFoundError(absl::StrCat(
           log_, lacks,
           format_ == Format::kConsole
@@ -179,7 +184,7 @@ class Sample {
   }
 
   // Parts add up if they are logged together and belong to one model.
-  absl::StatusOr<std::vector<int>> Terms(const std::vector<int>& parts) const {
+  absl::StatusOr<std::vector<int>> Terms(std::vector<int> parts) const {
     std::set<absl::string_view> kinds;
     for (const int name : parts) {
       const Meaning& meaning = names_[name].meaning;
@@ -189,6 +194,8 @@ class Sample {
         return SeveralLosses(log_, names_, parts);
       }
     }
+    // The rounding of the sum must not depend on the order of the columns.
+    std::ranges::sort(parts, {}, [&](int name) { return names_[name].text; });
     return parts;
   }
 
@@ -303,7 +310,7 @@ std::string Listing(const Names& names) {
   for (const bool losses : {true, false}) {
     for (int name = 1; name < names.size(); ++name) {
       const Role role = names[name].meaning.role;
-      if (role == Role::kStep && names.size() > 2) continue;
+      if (role == Role::kStep || role == Role::kEpoch) continue;
       if ((role == Role::kLoss || role == Role::kEvalLoss) == losses) {
         texts.push_back(names[name].text);
       }

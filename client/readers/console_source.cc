@@ -42,11 +42,12 @@ class ConsoleSource : public FileSource {
   void Rewind() override {
     FileSource::Rewind();
     earlier_ = {};
+    rest_ = "";
   }
 
   absl::StatusOr<bool> Next(Record& record) override {
-    while (const std::optional<absl::string_view> raw = input().NextLine()) {
-      const absl::string_view line = WithoutTerminalCodes(*raw, storage_);
+    while (const std::optional<absl::string_view> piece = NextPiece()) {
+      const absl::string_view line = *piece;
       // Ranks print the same steps out of order, which would look like resumes.
       const absl::string_view rank = RankOf(line);
       if (!rank.empty() && !earlier_.rank.empty() && rank != earlier_.rank) continue;
@@ -55,7 +56,7 @@ class ConsoleSource : public FileSource {
       line_ = {};
       for (size_t i = 0; i < pairs_.size(); ++i) i += AddPair(i, record);
       if (line_.has_loss && !rank.empty()) earlier_.rank = std::string(rank);
-      CarryCounters(record);
+      CarryCounters(absl::StartsWith(line, " ") || absl::StartsWith(line, "\t"), record);
       if (!record.empty()) return true;
     }
     return End();
@@ -66,6 +67,7 @@ class ConsoleSource : public FileSource {
   struct Line {
     std::optional<Field> counter;
     std::optional<Field> epoch;
+    bool epoch_leads = false;  // It comes before the loss, and so is what the loss belongs to.
     bool has_progress = false;
     bool has_loss = false;
     bool is_evaluation = false;
@@ -73,8 +75,24 @@ class ConsoleSource : public FileSource {
   struct Earlier {
     std::optional<Field> counter;
     std::optional<Field> epoch;
+    absl::flat_hash_map<int, double> evaluations;
     std::string rank;  // The first to print a loss.
   };
+
+  // The next line. What is printed while a bar is on the screen lands behind it, and is cut off.
+  std::optional<absl::string_view> NextPiece() {
+    if (!rest_.empty()) return std::exchange(rest_, "");
+    const std::optional<absl::string_view> raw = input().NextLine();
+    if (!raw) return std::nullopt;
+    const absl::string_view line = WithoutTerminalCodes(*raw, storage_);
+    for (const absl::string_view bar_end : {"it/s]", "s/it]"}) {
+      const size_t at = line.find(bar_end);
+      if (at == line.npos) continue;
+      rest_ = line.substr(at + bar_end.size());
+      return line.substr(0, at);
+    }
+    return line;
+  }
 
   void Add(int name, Field number, Record& record) {
     // The first of a name counts: "loss 2.1 ... 100-step loss 2.3".
@@ -82,7 +100,15 @@ class ConsoleSource : public FileSource {
     number.name = name;
     const Name& known = names_[name];
     const Role role = known.meaning.role;
-    if (role == Role::kEpoch && known.meaning.rank == 0) line_.epoch = number;
+    if (role == Role::kEvalLoss && line_.has_progress && line_.has_loss) {
+      // A bar goes on showing the last evaluation.
+      const auto [shown, is_new] = earlier_.evaluations.try_emplace(name, number.value);
+      if (!is_new && std::exchange(shown->second, number.value) == number.value) return;
+    }
+    if (role == Role::kEpoch && known.meaning.rank == 0) {
+      line_.epoch = number;
+      line_.epoch_leads = !line_.has_loss;
+    }
     if (role == Role::kStep && !line_.counter && number.Whole()) line_.counter = number;
     line_.has_loss |= role == Role::kLoss ? known.meaning.rank <= kLossPart : known.asked_as_loss;
     if (known.wanted) record.push_back(number);
@@ -120,6 +146,12 @@ class ConsoleSource : public FileSource {
       if (!own_count && (meaning.role == Role::kStep || IsInteger(pair))) {
         Add(name, pair.number, record);
       }
+      // "Training loss at step 100: 0.5"
+      const size_t loss = absl::AsciiStrToLower(pair.key).find("loss ");
+      if (loss != std::string::npos && i + 1 < pairs_.size() && Follows(pairs_[i + 1], ":")) {
+        Add(names_.Find(pair.key.substr(0, loss + 4)), pairs_[i + 1].number, record);
+        return 1;
+      }
     } else if (IsRatio(pair)) {
       // "correct: 45/50" is a score.
       const bool named = !pair.key.empty() && !IsTrainingWord(pair.key) &&
@@ -145,16 +177,19 @@ class ConsoleSource : public FileSource {
     return 0;
   }
 
-  // Keras prints the epoch on a line of its own, and Hugging Face the step in a bar.
-  void CarryCounters(Record& record) {
+  // Keras prints the epoch on a line of its own, Hugging Face the step in a bar, and OLMo the step
+  // above a block of indented values.
+  void CarryCounters(bool indented, Record& record) {
     if (line_.is_evaluation && !line_.has_loss) return;
-    if (line_.has_loss && !line_.counter && !line_.epoch && earlier_.counter) {
+    const bool in_block =
+        indented && !record.empty() && names_[record[0].name].meaning.role == Role::kColumn;
+    if ((line_.has_loss || in_block) && !line_.counter && !line_.epoch_leads && earlier_.counter) {
       Field counter = *earlier_.counter;
       counter.name = names_.Find(kEarlierCounter);
       record.push_back(counter);
     }
     if (line_.has_loss && !line_.epoch && earlier_.epoch) record.push_back(*earlier_.epoch);
-    if (line_.epoch) earlier_.epoch = line_.epoch;
+    if (line_.epoch_leads) earlier_.epoch = line_.epoch;
     if (line_.counter && names_[line_.counter->name].meaning.rank < kDoubtfulStep) {
       earlier_.counter = line_.counter;
     }
@@ -162,6 +197,7 @@ class ConsoleSource : public FileSource {
 
   Names& names_;
   std::string storage_;
+  absl::string_view rest_;
   std::vector<KeyValue> pairs_;
   Line line_;
   Earlier earlier_;

@@ -41,9 +41,12 @@ absl::Status CheckIsText(const Input& input, absl::string_view head) {
       return absl::InvalidArgumentError(absl::StrCat(input.name(), " ", advice));
     }
   }
-  // Text has no such bytes, but a log on a network file system may have a run of zeros.
-  const auto odd = std::ranges::count_if(head, [](char c) { return c > 0 && c < '\a'; });
-  if (odd <= 2 && !absl::StrContains(head.substr(0, 64), '\0')) return absl::OkStatus();
+  // Text has hardly any such bytes. A run counts once: a network file system may leave zeros.
+  int odd = 0;
+  for (size_t i = 0; i < head.size(); ++i) {
+    if (static_cast<unsigned char>(head[i]) < '\a' && (i == 0 || head[i] != head[i - 1])) ++odd;
+  }
+  if (odd <= 2) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       input.name(), " is a binary file, and no TensorBoard event file; give the run's log"));
 }
@@ -54,7 +57,7 @@ bool Matches(absl::string_view text, const LazyRE2& pattern) {
 
 bool IsJsonDocument(absl::string_view head) {
   static const LazyRE2 kOpening = {
-      R"(^\s*(\{\s*[\r\n]|\[\s*\{\s*"|\[\s*\[\s*[\d.]+\s*,|\{[^\r\n]*"log_history"\s*:\s*\[))"};
+      R"(^((//|```).*\n)?\s*(\{\s*[\r\n]|\[\s*\{\s*"|\[\s*\[\s*[-+\d.e]+\s*,|\{[^\r\n]*"log_history"\s*:\s*\[))"};
   return Matches(head, kOpening);
 }
 
@@ -70,13 +73,20 @@ bool IsConsoleLine(absl::string_view line) {
   return has(Role::kLoss) && has(Role::kStep);
 }
 
-// The next line with more than delimiters and rules in it.
-std::optional<absl::string_view> NextFilledLine(Input& input) {
+// The next line with more than delimiters and rules in it, and those that a quoted cell runs into.
+std::optional<std::string> NextFilledLine(Input& input) {
   std::optional<absl::string_view> line;
   do {
     line = input.NextLine();
   } while (line && line->find_first_not_of(" \t,;|\"-=:") == line->npos);
-  return line;
+  if (!line) return std::nullopt;
+  static const LazyRE2 kOpenCell = {R"re((^|[,;\t])"[^"]*$)re"};
+  std::string row(*line);
+  while (row.size() < kHeadBytes && std::ranges::count(row, '"') % 2 == 1 &&
+         Matches(row, kOpenCell) && (line = input.NextLine())) {
+    absl::StrAppend(&row, "\n", *line);
+  }
+  return row;
 }
 
 absl::Status TooLittle(const Input& input, absl::string_view cause) {
@@ -88,7 +98,8 @@ absl::Status TooLittle(const Input& input, absl::string_view cause) {
 SourceOr OpenLines(std::unique_ptr<Input> input, const ReadOptions& options, Names& names) {
   static const LazyRE2 kJsonLine = {R"(^\s*\{\s*["}])"};
   static const LazyRE2 kBareNumbers = {R"(^[-+\d.eE]+([,;\s]+[-+\d.eE]+)*\s*$)"};
-  static const LazyRE2 kBareHeader = {R"((?i)^[\pL_/" ]*([,;\t][\pL_/" ]*)+$)"};
+  static const LazyRE2 kBareHeader = {
+      R"(^[ "]*[\w/.()-]*( [a-zA-Z]+)?"?([,;\t][ "]*[\w/.()-]*( [a-zA-Z]+)?"?)+$)"};
   const auto rewound = [&] {
     input->Rewind(false);
     return std::move(input);
@@ -98,7 +109,7 @@ SourceOr OpenLines(std::unique_ptr<Input> input, const ReadOptions& options, Nam
   int bare_numbers = 0;
   int lines = 0;
   for (; lines < kHeaderLines; ++lines) {
-    const std::optional<absl::string_view> line = NextFilledLine(*input);
+    const std::optional<std::string> line = NextFilledLine(*input);
     if (!line) break;
     if (lines == 0 && IsMetricLine(*line)) {
       return MakeMetricSource(rewound(), options.loss.empty() ? "value" : options.loss, names);
@@ -114,13 +125,13 @@ SourceOr OpenLines(std::unique_ptr<Input> input, const ReadOptions& options, Nam
     }
     bare_numbers += Matches(*line, kBareNumbers) ? 1 : 0;
     if (lines > 0 && absl::StartsWith(*line, "#") && !absl::StartsWith(previous, "#")) continue;
-    previous = std::string(*line);
+    previous = *line;
     previous_number = input->line_number();
   }
   RETURN_IF_ERROR(input->status());
   if (lines == 0) return TooLittle(*input, " is empty; give a log with at least one loss");
   if (lines == 1 && Matches(previous, kJsonLine)) return MakeJsonLinesSource(rewound(), names);
-  if (lines == 1 && Matches(previous, kBareHeader)) {
+  if (lines == 1 && bare_numbers == 0 && Matches(previous, kBareHeader)) {
     return TooLittle(*input, " has a header but no rows; give a log with at least one loss");
   }
   if (bare_numbers == lines) {
@@ -147,6 +158,7 @@ SourceOr OpenFile(const std::string& path, const ReadOptions& options, Names& na
   RETURN_IF_ERROR(CheckIsText(*input, head));
   if (!options.pattern.empty()) return MakePatternSource(std::move(input), options.pattern, names);
   if (IsJsonDocument(head)) {
+    if (absl::StartsWith(head, "//") || absl::StartsWith(head, "```")) input->NextLine();
     ASSIGN_OR_RETURN(std::unique_ptr<Source> document, MakeJsonDocumentSource(input, names));
     if (document) return document;
     input->Rewind(false);

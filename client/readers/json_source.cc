@@ -6,7 +6,9 @@
 #include <functional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/readers/number.h"
 
@@ -24,7 +26,7 @@ class Stream {
   using Ch = char;
 
   explicit Stream(absl::string_view line) : window_(line) {}
-  explicit Stream(Input& input) : input_(&input) {}
+  explicit Stream(Input& input) : input_(&input), line_(input.line_number() + 1) {}
 
   char Peek() {
     if (window_.empty() && input_ != nullptr && !too_long()) {
@@ -88,7 +90,7 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
     levels_.clear();
     path_.clear();
     item_depth_ = 0;
-    evaluation_ = false;
+    evaluation_ = lists_losses_ = false;
     const rapidjson::ParseResult result = reader_.Parse<kParseFlags>(stream, *this);
     error_ = result.Code();
     if (stream.too_long()) {
@@ -97,6 +99,7 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
     if (levels_.size() > kMaxJsonDepth) {
       return absl::StrCat("the JSON nests deeper than the limit of ", kMaxJsonDepth);
     }
+    if (lists_losses_) return "the loss is a list; write one record for each step";
     if (result.IsError()) {
       return absl::StrCat("the JSON is ", stream.Peek() == '\0' ? "cut off" : "damaged", " (",
                           absl::StripSuffix(rapidjson::GetParseError_En(error_), "."), ")");
@@ -170,10 +173,17 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
       static constexpr absl::string_view kTensorBoardExport[] = {"wall time", "step", "value"};
       name = position < 3 ? kTensorBoardExport[position] : "";
     } else if (levels_.back().is_list && position > 0) {
-      return true;  // Of a list, such as a rate for each group, the first value counts.
+      // Of a list, such as a rate for each group, the first value counts. Losses must not be lost.
+      const Name& list = names_[names_.Find(name)];
+      lists_losses_ = list.meaning.role == Role::kLoss && list.meaning.rank < kLossPart;
+      return !lists_losses_;
     }
     Field field;
-    if (!ParseNumber(absl::StripAsciiWhitespace(text), field)) return true;
+    const std::pair<absl::string_view, absl::string_view> ratio =
+        absl::StrSplit(text, absl::MaxSplits('/', 1));
+    if (!ParseNumber(absl::StripAsciiWhitespace(ratio.first), field)) return true;
+    if (!ratio.second.empty() && !absl::SimpleAtoi(ratio.second, &field.total)) return true;
+    field.total = std::max<int64_t>(field.total, 0);
     field.name = names_.Find(name);
     const Name& known = names_[field.name];
     const bool is_setting =
@@ -214,6 +224,7 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
   std::string path_;
   std::string list_path_;
   bool evaluation_ = false;
+  bool lists_losses_ = false;
 };
 
 class JsonLinesSource : public FileSource {
@@ -231,7 +242,7 @@ class JsonLinesSource : public FileSource {
       if (failure.empty()) return true;
       // The last line of a job that was killed may be cut off.
       if (input().line_has_end() || stream.Peek() != '\0') {
-        return ErrorHere(absl::StrCat(failure, "; mend or remove the line"));
+        return ErrorHere(failure);
       }
     }
     return End();
@@ -310,8 +321,9 @@ absl::StatusOr<std::unique_ptr<Source>> MakeJsonDocumentSource(std::unique_ptr<I
   Record settings;
   const std::string failure = builder.Parse(stream, settings);
   if (!input->status().ok()) return input->status();
-  if (builder.text_follows()) return nullptr;
-  if (!failure.empty()) {
+  if (builder.text_follows()) {
+    if (stream.Peek() != '`') return nullptr;  // Otherwise it is the end of a Markdown fence.
+  } else if (!failure.empty()) {
     const bool unfinished = input->may_grow() && stream.Peek() == '\0' && !stream.too_long();
     return absl::Status(
         unfinished ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument,

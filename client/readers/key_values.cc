@@ -175,10 +175,12 @@ void FindKeyValues(absl::string_view line, std::vector<KeyValue>& pairs) {
 }
 
 absl::string_view WithoutTerminalCodes(absl::string_view line, std::string& storage) {
-  if (!absl::StrContains(line, '\x1b') && !absl::StrContains(line, '\b')) return line;
-  // ECMA-48 control sequences, and backspaces.
-  static const RE2* const kCodes = new RE2(R"(\x1b\[[0-?]*[ -/]*[@-~]|\x08+)", RE2::Latin1);
-  storage.assign(line.data(), line.size());
+  // ECMA-48 control sequences, colours that have lost their escape byte, and backspaces.
+  static const RE2* const kCodes =
+      new RE2(R"(\x1b\[[0-?]*[ -/]*[@-~]|\[(?:[01];)?(?:[0139]|[39]\d)m|\x08+)", RE2::Latin1);
+  const auto is_plain = [](char c) { return (c >= ' ' && c <= '~' && c != '[') || c == '\t'; };
+  if (std::ranges::all_of(line, is_plain)) return line;
+  storage = absl::StrReplaceAll(line, {{"\u00A0", " "}, {"\uFF1A", ":"}});
   RE2::GlobalReplace(&storage, *kCodes, "");
   return storage;
 }

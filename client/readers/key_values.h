@@ -22,7 +22,8 @@ struct KeyValue {
 // with units are passed over.
 void FindKeyValues(absl::string_view line, std::vector<KeyValue>& pairs);
 
-// `line` without its terminal codes. The result may be a view of `storage`.
+// `line` without its terminal codes, and with plain spaces and colons. The result may be a view of
+// `storage`.
 absl::string_view WithoutTerminalCodes(absl::string_view line, std::string& storage);
 
 }  // namespace optatlas

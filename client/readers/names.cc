@@ -78,7 +78,8 @@ constexpr struct {
   v1::Column column = v1::COLUMN_UNSPECIFIED;
 } kKnownNames[] = {
     {" global_step global_steps globalstep global_iter global_iteration ", Role::kStep, 0},
-    {" num_updates current_steps current_step opt_step update_step ", Role::kStep, 1},
+    {" num_updates current_steps current_step global_step_max_steps opt_step update_step ",
+     Role::kStep, 1},
     {" step step_num step_number ", Role::kStep, 2},
     {" iteration iter itr iter_num cur_iter ", Role::kStep, 3},
     {" steps iterations iters updates update batch batch_idx batches it s ", Role::kStep,
@@ -185,9 +186,11 @@ Meaning MeaningInOneRun(absl::string_view name) {
   }
   if (!meaning) return {};
   if (evaluation && meaning->role == Role::kLoss) {
+    // Lightning's val_loss_step is of one batch, and has a step count of its own.
+    if (absl::EndsWith(name, "_step")) return {};
     meaning->role = Role::kEvalLoss;
-    // The mean over a pass is the best evaluation, and the test set is the last choice.
-    if (meaning->rank < kLossPart) meaning->rank = absl::EndsWith(name, "_step") ? 3 : 0;
+    // Validation comes before the test set, and the training set is the last choice.
+    if (meaning->rank < kLossPart) meaning->rank = 0;
     meaning->rank += training ? 4 : testing ? 2 : validation ? 0 : 1;
   } else if (evaluation && meaning->role != Role::kEvalLoss) {
     return {};

@@ -23,7 +23,8 @@ bool MeansNotLogged(absl::string_view text) {
 
 }  // namespace
 
-const char* ParseLeadingNumber(const char* begin, const char* end, Field& field) {
+// Half of the time for a table is spent here, so the library is inlined.
+[[gnu::flatten]] const char* ParseLeadingNumber(const char* begin, const char* end, Field& field) {
   const auto [stop, error] = fast_float::from_chars(begin, end, field.value);
   if (error == std::errc::invalid_argument) return begin;
   field.exact = 0;

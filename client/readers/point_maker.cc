@@ -94,15 +94,15 @@ bool PointMaker::Claim(Holder& holder, int name, int rank) {
 }
 
 // Text is damage where numbers are known to belong. Elsewhere the name only looked familiar.
-absl::Status PointMaker::CheckText(const Field& field) const {
-  const Slot& slot = slots_[field.name];
-  if (slot.use != Use::kStep && slot.use != Use::kLossTerm &&
-      holders_[slot.column].name != field.name) {
-    return absl::OkStatus();
-  }
-  return source_.ErrorHere(absl::StrCat("\"", Excerpt(field.text), "\" under \"",
-                                        Excerpt(names_[field.name].text),
-                                        "\" is not a number; mend or remove the row"));
+absl::Status PointMaker::CheckText(const Field& field) {
+  Slot& slot = slots_[field.name];
+  if (slot.first_text.ok())
+    slot.first_text = source_.ErrorHere(absl::StrCat("\"", Excerpt(field.text), "\" under \"",
+                                                     Excerpt(names_[field.name].text),
+                                                     "\" is not a number; mend or remove the row"));
+  const bool holds_numbers = slot.use == Use::kStep || slot.use == Use::kLossTerm ||
+                             slot.use == Use::kEvalTerm || holders_[slot.column].name == field.name;
+  return holds_numbers ? slot.first_text : absl::OkStatus();
 }
 
 absl::Status PointMaker::Collect(const Record& record, Parts& parts, Point& point) {
@@ -126,8 +126,9 @@ absl::Status PointMaker::Collect(const Record& record, Parts& parts, Point& poin
     switch (slot.use) {
       case Use::kColumn:
         if ((allowed & Bit(slot.column)) == 0) break;
-        if (Claim(holders_[slot.column], field.name, slot.rank))
-          point.Set(slot.column, field.value);
+        if (!Claim(holders_[slot.column], field.name, slot.rank)) break;
+        if (!slot.first_text.ok()) return slot.first_text;
+        point.Set(slot.column, field.value);
         break;
       case Use::kLossTerm:
         parts.has_loss = true;
@@ -208,7 +209,8 @@ absl::Status PointMaker::Make(const Record& record, Point& point) {
     Slot& slot = slots_.emplace_back(SlotFor(index));
     Name& name = names_[index];
     slot.objective = name.asked_as_objective;
-    name.wanted = slot.use != Use::kNone || slot.objective;
+    name.wanted =
+        slot.use != Use::kNone || slot.objective || (index != 0 && index == choice_.regular_mark);
   }
   point.Keep(0);
   Parts parts;

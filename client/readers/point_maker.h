@@ -44,6 +44,7 @@ class PointMaker {
     v1::Column column = v1::COLUMN_UNSPECIFIED;
     int rank = 0;
     int term = 0;
+    absl::Status first_text;  // An error, should the column turn out to hold numbers too.
   };
   struct Holder {
     int name = 0;
@@ -69,7 +70,7 @@ class PointMaker {
   Slot EvalSlotFor(const Meaning& meaning) const;
   static bool Claim(Holder& holder, int name, int rank);
   absl::Status Collect(const Record& record, Parts& parts, Point& point);
-  absl::Status CheckText(const Field& field) const;
+  absl::Status CheckText(const Field& field);
   std::optional<int64_t> StepOf(const Parts& parts, Point& point);
   void AddTerms(const Record& record, Point& point);
 

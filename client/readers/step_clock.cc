@@ -40,7 +40,8 @@ std::optional<int64_t> StepClock::Advance(const Reading& now) {
   } else if (epochs < 0) {
     Shift(epochs, epoch_length_);
   } else if (counter_ == Counter::kBar && nearly_full) {
-    if (now.total != last.total && now.epoch) return std::nullopt;
+    // A bar is emptied, with the old loss still beside it, before it gets the new epoch's name.
+    if (now.epoch && (now.total != last.total || now.count == 0)) return std::nullopt;
     if (now.count < last.count && !last.epoch) Shift(1, length);
   }
   last_ = now;

@@ -75,6 +75,13 @@ class RowSplitter {
   std::vector<absl::string_view> cells_;
 };
 
+// Also Markdown's fences and rules, but not a spreadsheet's "#N/A" or "#DIV/0!".
+bool IsComment(absl::string_view line) {
+  return absl::StartsWith(line, "```") ||
+         (absl::StrContains(line, "---") && line.find_first_not_of("|-:+ ") == line.npos) ||
+         (absl::StartsWith(line, "#") && (line.size() == 1 || !absl::ascii_isupper(line[1])));
+}
+
 bool IsNumber(absl::string_view cell) {
   Field field;
   return ParseCell(cell, false, field) == Cell::kNumber ||
@@ -140,7 +147,7 @@ class TableSource : public FileSource {
       record.clear();
       if (!splitter_.open()) {
         if (ParsePlainRow(*line, record)) return true;
-        if (absl::StartsWith(*line, "#")) continue;
+        if (IsComment(*line)) continue;
         record.clear();
         row_line_ = input().line_number();
       }
