@@ -1,7 +1,66 @@
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
 #include "client/cli/commands.h"
+#include "client/cli/run_file.h"
+#include "lib/base/json.h"
+#include "lib/base/status.h"
+#include "lib/diagnose/compare.h"
+#include "lib/report/compare_text.h"
 
 namespace optatlas {
+namespace {
 
-void AddCompareCommand(Command&) {}
+struct Arguments {
+  std::vector<std::string> files;
+  ReadOptions read;
+  std::string axis = "steps";
+  v1::CompareOptions options;
+  bool json = false;
+};
+
+absl::StatusOr<v1::Comparison> CompareFiles(const Arguments& arguments) {
+  std::vector<RunView> runs;
+  for (const std::string& path : arguments.files) {
+    ASSIGN_OR_RETURN(RunView run, LoadRunFile(path, arguments.read));
+    const auto same_name = [&](const std::string& other) { return RunNameOf(other) == run.name; };
+    if (std::count_if(arguments.files.begin(), arguments.files.end(), same_name) > 1) {
+      run.name = path;
+    }
+    runs.push_back(std::move(run));
+  }
+  return CompareRuns(runs, arguments.options);
+}
+
+absl::Status Run(Arguments& arguments) {
+  v1::CompareAxis axis = v1::AXIS_STEPS;
+  if (!v1::CompareAxis_Parse("AXIS_" + absl::AsciiStrToUpper(arguments.axis), &axis)) {
+    return UsageError("--by needs steps, examples or seconds");
+  }
+  arguments.options.set_axis(axis);
+  if (arguments.files.size() < 2) return UsageError("compare needs at least two runs");
+  ASSIGN_OR_RETURN(const v1::Comparison comparison, CompareFiles(arguments));
+  Print(arguments.json ? ToJson(comparison) : ComparisonText(comparison));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddCompareCommand(Command& root) {
+  Command command = root.Subcommand("compare", "Set runs side by side at equal effort");
+  auto arguments = std::make_shared<Arguments>();
+  v1::CompareOptions& options = arguments->options;
+  command.Texts("FILE", arguments->files, "Two or more log files or folders");
+  AddReadFlags(command, arguments->read);
+  command.Text("--by", arguments->axis, "steps (the default), examples or seconds");
+  command.Real(
+      "--target", [&](double loss) { options.set_target(loss); },
+      "A loss to reach; by default the lowest that every run has reached");
+  command.Flag("--json", arguments->json, "Print the comparison as JSON");
+  command.OnRun([arguments] { return Run(*arguments); });
+}
 
 }  // namespace optatlas

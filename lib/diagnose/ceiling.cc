@@ -51,10 +51,13 @@ int WindowsFitting(const Trials& trials, v1::CeilingLabel label) {
 
 bool Binds(const Trials& trials, v1::CeilingLabel label) {
   const double evidence = ShareWith(trials.resamples, label);
+  const auto contested = [&](const Verdict& v) {
+    return v.flags[label] == 0 && v.Label() != label;
+  };
   return WindowsFitting(trials, label) >= kMajority && evidence >= kLeastEvidence &&
+         std::none_of(trials.windows.begin(), trials.windows.end(), contested) &&
          std::all_of(kCeilings.begin(), kCeilings.end(), [&](v1::CeilingLabel rival) {
-           return rival == label || (WindowsFitting(trials, rival) == 0 &&
-                                     evidence >= kDominance * ShareWith(trials.resamples, rival));
+           return rival == label || evidence >= kDominance * ShareWith(trials.resamples, rival);
          });
 }
 
@@ -183,7 +186,7 @@ v1::Ceiling NameCeiling(const Regime& regime, const Clues& clues, const v1::RunS
   if (regime.blocks.empty()) return ceiling;
   const Block& end = regime.blocks.back();
 
-  const auto f_star = settings.has_f_star() ? std::optional(settings.f_star()) : std::nullopt;
+  const std::optional<double> f_star = FStar(settings);
   std::vector<Windows> windows;
   Trials trials;
   Random random(seed);
@@ -197,9 +200,20 @@ v1::Ceiling NameCeiling(const Regime& regime, const Clues& clues, const v1::RunS
 
   v1::CeilingLabel leader = kCeilings[0];
   for (const v1::CeilingLabel label : kCeilings) {
-    const v1::TemplateFit& fit = *ceiling.add_templates() =
-        DescribeTemplate(trials, label, end, windows[Windows::kCount / 2].power());
     if (ShareWith(trials.windows, label) > ShareWith(trials.windows, leader)) leader = label;
+  }
+  const double agreement = ShareWith(trials.windows, leader);
+  ceiling.set_agreement(agreement);
+  // Distances can be compared only on one stretch: the leader's or, where nothing fits, the widest.
+  const auto stretch_of = [&](const Windows& window) {
+    const auto stretch = window.StretchFor(agreement > 0 ? leader : v1::CEILING_SUBLINEAR);
+    return stretch.empty() ? window.StretchFor(v1::CEILING_NOISE) : stretch;
+  };
+  const PowerCurve curve(stretch_of(windows[Windows::kCount / 2]), f_star);
+  for (const v1::CeilingLabel label : kCeilings) {
+    const v1::TemplateFit& fit = *ceiling.add_templates() =
+        DescribeTemplate(trials, label, end, curve);
+
     if (!Binds(trials, label)) continue;
     ceiling.set_label(label);
     *ceiling.mutable_floor() = fit.floor();
@@ -207,13 +221,8 @@ v1::Ceiling NameCeiling(const Regime& regime, const Clues& clues, const v1::RunS
     if (fit.has_exponent()) *ceiling.mutable_exponent() = fit.exponent();
   }
 
-  // Where nothing fits, the widest stretch shows what was looked at.
-  const double agreement = ShareWith(trials.windows, leader);
-  ceiling.set_agreement(agreement);
   for (int index = 0; index < Windows::kCount; ++index) {
-    std::span<const Block> stretch =
-        windows[index].StretchFor(agreement > 0 ? leader : v1::CEILING_SUBLINEAR);
-    if (stretch.empty()) stretch = windows[index].StretchFor(v1::CEILING_NOISE);
+    const std::span<const Block> stretch = stretch_of(windows[index]);
     if (stretch.empty()) continue;
     v1::WindowVote& vote = *ceiling.add_votes();
     vote.set_label(trials.windows[index].Label());

@@ -12,7 +12,7 @@
 namespace optatlas::diagnosis {
 
 // Everything but the reason and the target's text and `reached_step`. A label needs two of the
-// three windows, no window in which another template fits, and the bootstrap's clear preference.
+// three windows, no window in which another fits beside it, and the bootstrap's clear preference.
 v1::Ceiling NameCeiling(const Regime& regime, const Clues& clues, const v1::RunSettings& settings,
                         std::optional<double> target, uint64_t seed);
 

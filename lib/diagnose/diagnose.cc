@@ -1,6 +1,7 @@
 #include "lib/diagnose/diagnose.h"
 
 #include <optional>
+#include <vector>
 
 #include "lib/diagnose/ceiling.h"
 #include "lib/diagnose/progress.h"
@@ -28,14 +29,24 @@ void Diagnose(const RunView& run, const v1::ReportOptions& options, v1::Report& 
   diagnosis::Regime regime = diagnosis::FindRegime(run);
   // The rate that a run had before it blew up is not what limits it.
   if (!Usable(run.snapshot->last()->loss())) regime.blocks = {};
-  const diagnosis::Clues clues = diagnosis::FindClues(regime, run.settings);
+  const diagnosis::Clues clues = diagnosis::FindClues(run, regime);
   const Block* reached =
       options.has_target() ? diagnosis::FirstReaching(blocks, options.target()) : nullptr;
   const bool ahead = options.has_target() && reached == nullptr;
 
-  v1::Ceiling& ceiling = *report.mutable_ceiling() = diagnosis::NameCeiling(
-      regime, clues, run.settings, ahead ? std::optional(options.target()) : std::nullopt,
-      options.seed());
+  const auto name_ceiling = [&](const diagnosis::Regime& on) {
+    return diagnosis::NameCeiling(on, clues, run.settings,
+                                  ahead ? std::optional(options.target()) : std::nullopt,
+                                  options.seed());
+  };
+
+  v1::Ceiling& ceiling = *report.mutable_ceiling() = name_ceiling(regime);
+  if (ceiling.label() == v1::CEILING_UNDETERMINED && regime.Trimmed() && clues.Plain()) {
+    std::vector<Block> storage;
+    const v1::Ceiling rebuilt =
+        name_ceiling(diagnosis::RebuildFromGradients(run, regime, clues.descent_ratio, storage));
+    if (rebuilt.label() != v1::CEILING_UNDETERMINED) ceiling = rebuilt;
+  }
   *report.mutable_progress() = diagnosis::AssessProgress(run, regime, ceiling, options.seed());
   ceiling.set_reason(diagnosis::Reason(run, regime, clues, ceiling, report.progress().phase()));
   if (!options.has_target()) return;

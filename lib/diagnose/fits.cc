@@ -179,12 +179,16 @@ GeometricFit SpeedCurve::Fit(std::span<const double> weights) const {
   const Line early = fit_from(0), late = fit_from(size() - half);
   const double early_time = Mean(std::span(time_).first(half));
   const double late_time = Mean(std::span(time_).last(half));
+  // Twice averaging e^(-r t) over a width w inflates it by (sinh(h) / h)^2, with h = r w / 2.
+  const double h =
+      late.slope * (time_.back() - time_.front()) / static_cast<double>(size() - 1) / 2;
+  const double speed = std::exp(late.At(1)) * std::pow(h / std::sinh(h), 2);
   // A rate of r + s / time, times the time, is a line of slope r.
   return {.rate = -late.slope,
           .lasting_rate =
               (early.slope * early_time - late.slope * late_time) / (late_time - early_time),
           .misfit = std::hypot(early.residual, late.residual) / std::sqrt(2.0),
-          .gap = late.slope < 0 ? std::exp(late.At(1)) / -late.slope : 0};
+          .gap = late.slope < 0 ? speed / -late.slope : 0};
 }
 
 LevelCurve::LevelCurve(std::span<const Block> window) {

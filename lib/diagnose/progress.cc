@@ -26,6 +26,11 @@ constexpr double kRecentShare = 1.0 / 3;
 constexpr double kSlowShares[] = {kLevelShare, kTrendShare};
 // Under this share of its peak, the learning rate has been decayed for good.
 constexpr double kSpentLr = 0.12;
+// Above this share, it has not yet begun to be.
+constexpr double kPeakLr = 0.85;
+
+// Even if a run recovers from each, this many in its recent stretch make it unstable.
+constexpr int kManyIncidents = 3;
 
 // How the loss moved over a stretch.
 struct Movement {
@@ -40,26 +45,23 @@ struct Movement {
   }
 };
 
-// A line through the medians of 12 bins, so that spikes do not tilt it.
+// A line through the trimmed means of 12 bins, so that spikes do not tilt it.
 Movement MovementOf(std::span<const Block> blocks, bool scattered) {
   constexpr size_t kBins = 12, kGroupsPerBin = 5;
   Movement movement{.blocks = blocks};
   const std::vector<Block> groups = Regroup(blocks, kBins * kGroupsPerBin);
   const size_t bins = std::min(kBins, groups.size());
-  std::vector<double> age, loss;
+  std::vector<double> losses, age, level;
+  losses.reserve(groups.size());
+  for (const Block& group : groups) losses.push_back(group.loss);
   for (size_t bin = 0; bin < bins; ++bin) {
-    std::vector<double> steps, losses;
-    for (size_t i = bin * groups.size() / bins; i < (bin + 1) * groups.size() / bins; ++i) {
-      steps.push_back(groups[i].step);
-      losses.push_back(groups[i].loss);
-    }
-    age.push_back(blocks.back().step - Mean(steps));
-    loss.push_back(TrimmedMean(losses, 0.2));
+    const size_t begin = bin * groups.size() / bins, end = (bin + 1) * groups.size() / bins;
+    age.push_back(1 - static_cast<double>(begin + end) / static_cast<double>(2 * groups.size()));
+    level.push_back(TrimmedMean(std::span(losses).subspan(begin, end - begin), 0.2));
   }
-  const Line line = FitLine(age, loss);
-  const double steps = blocks.back().step - blocks.front().step;
-  movement.gain = line.slope * steps;
-  movement.error = line.slope_error * steps;
+  const Line line = FitLine(age, level);
+  movement.gain = line.slope;
+  movement.error = line.slope_error;
   // Ranks show a steep decay or growth that a line fits too badly to find.
   const double trend = LevelCurve(blocks).Fit().trend;
   if (std::abs(trend) > kClearTrend && trend * movement.gain < 0) {
@@ -80,25 +82,31 @@ std::span<const Block> Recent(std::span<const Block> blocks, double share) {
 }
 
 // The power law in the cumulative learning rate, which is how far the optimizer has travelled. It
-// leaves out the final decay, whose gain comes from less noise and not from travel.
-std::optional<v1::Estimate> TravelExponent(const RunView& run, uint64_t seed) {
+// leaves out the decay, whose gain comes from less noise and not from travel. Where no learning
+// rate shows the decay, a later half that follows no power law is left out instead.
+void AddExponent(const RunView& run, uint64_t seed, v1::Progress& progress) {
   constexpr int kResamples = 40;
+  constexpr int kHalvings = 3;
   std::span<const Block> blocks = run.snapshot->blocks();
   const bool by_lr = blocks.front().cumulative_lr >= 0;
   const double peak = Merge(blocks).max_lr;
-  while (by_lr && blocks.size() > 1 && blocks.back().lr < peak / 2) {
+  while (blocks.size() > 1 && blocks.back().lr < kPeakLr * peak) {
     blocks = blocks.first(blocks.size() - 1);
   }
-  const auto f_star =
-      run.settings.has_f_star() ? std::optional(run.settings.f_star()) : std::nullopt;
-  const PowerCurve curve(Between(blocks, blocks.back().last_step / 8), f_star, by_lr);
-  if (!curve.usable()) return std::nullopt;
-  const PowerFit fit = curve.Fit();
-  if (!fit.Telling()) return std::nullopt;
-  Random random(seed);
-  std::vector<double> exponents(kResamples);
-  for (double& p : exponents) p = curve.Fit(BootstrapWeights(curve.size(), random)).exponent;
-  return BootstrapEstimate(fit.exponent, exponents);
+  int64_t end = blocks.back().last_step;
+  for (int halvings = 0; halvings < kHalvings; ++halvings, end /= 2) {
+    const std::span<const Block> window = Between(blocks, end / 8, end);
+    const PowerCurve curve(window, FStar(run.settings), by_lr);
+    if (!curve.usable()) return;
+    const PowerFit fit = curve.Fit();
+    if (!fit.Telling()) continue;
+    Random random(seed);
+    std::vector<double> exponents(kResamples);
+    for (double& p : exponents) p = curve.Fit(BootstrapWeights(curve.size(), random)).exponent;
+    *progress.mutable_exponent() = BootstrapEstimate(fit.exponent, exponents);
+    *progress.mutable_exponent_window() = WindowOf(window);
+    return;
+  }
 }
 
 // The held-out loss has clearly risen since its best, while the training loss has clearly fallen.
@@ -145,11 +153,12 @@ class PhaseReader {
         ceiling_(ceiling),
         blocks_(run.snapshot->blocks()),
         now_(SmoothedLoss(blocks_)),
-        lr_share_(blocks_.back().lr / Merge(blocks_).max_lr),
+        lr_share_(Merge(blocks_.last(std::min<size_t>(blocks_.size(), 2))).max_lr /
+                  Merge(blocks_).max_lr),
         movement_{.blocks = blocks_} {
     if (blocks_.size() < kFewestPoints) return;
     settled_ = regime.change ? Between(blocks_, regime.change->step) : blocks_;
-    if (settled_.size() < kFewestPoints) settled_ = blocks_;
+    if (settled_.size() < Recent(blocks_, kRecentShare / 2).size()) settled_ = blocks_;
     const size_t recent = std::min(Recent(blocks_, kRecentShare).size(), settled_.size());
     movement_ = MovementOf(blocks_.last(recent), regime.scatter > 0);
     for (const double share : kSlowShares) {
@@ -187,34 +196,30 @@ class PhaseReader {
     }
     if (blocks_.size() < kFewestPoints) return std::nullopt;
 
-    // The best level is a mean over 1/50 of the run, so that no lucky batch sets it.
-    const std::vector<Block> groups = Regroup(blocks_, regime_.scatter > 0 ? 50 : 500);
-    const Block& best =
-        *std::min_element(groups.begin(), groups.end(),
-                          [](const Block& a, const Block& b) { return a.loss < b.loss; });
-    const double excess = std::min(now_.loss, groups.back().loss) - best.loss;
-    const double gained = blocks_.front().loss - best.loss;
-    const std::string rise = absl::StrCat(
-        LossText(now_.loss, excess), ", up from ", LossText(best.loss, excess), " near step ",
-        Count(best.first_step + (best.last_step - best.first_step) / 2));
-    const bool above =
-        excess > std::max(4 * regime_.scatter / std::sqrt(best.rows), regime_.quantum);
-    // Having given back most of all that it gained, a run is no better than a new one.
-    const bool undone = above && excess > gained / 2 && excess > kFar * regime_.scatter &&
-                        ceiling_.label() == v1::CEILING_UNDETERMINED;
+    // A spike in the last few points is not yet the level of the loss.
+    const Setback setback = FindSetback(
+        blocks_, std::min(now_.loss, Merge(LastShare(blocks_, 0.02)).loss), regime_.scatter);
+    const std::string rise = absl::StrCat(LossText(now_.loss, setback.excess), ", up from ",
+                                          LossText(setback.best_loss, setback.excess),
+                                          " near step ", Count(setback.best_step));
+    const bool labelled = ceiling_.label() != v1::CEILING_UNDETERMINED;
+    const bool rising = setback.clear && movement_.direction > 0 && !labelled;
 
+    // An old incident that never ended counts only while the loss is the worse for it, and no
+    // template has held since.
     int recent_incidents = 0;
     const v1::Event* standing = nullptr;
     for (const v1::Event& event : run_.drift.events()) {
       if (event.outcome() == v1::OUTCOME_ROLLED_BACK) continue;
-      if (event.onset_step() >= Recent(blocks_, kRecentShare).front().first_step)
-        ++recent_incidents;
-      if (event.outcome() != v1::OUTCOME_RECOVERED) standing = &event;
+      const bool recent = event.onset_step() >= Recent(blocks_, kRecentShare).front().first_step;
+      recent_incidents += recent ? 1 : 0;
+      const bool counts = labelled ? recent && setback.clear : recent || setback.clear;
+      if (event.outcome() != v1::OUTCOME_RECOVERED && counts) standing = &event;
     }
     const bool lasting = standing != nullptr && standing->outcome() == v1::OUTCOME_NOT_RECOVERING;
-    const bool runaway = movement_.direction > 0 && regime_.scatter == 0;
-    if ((undone && (lasting || runaway)) ||
-        (above && lasting && standing->kind() == v1::EVENT_DIVERGENCE)) {
+    const bool runaway = rising && regime_.scatter == 0;
+    if (!labelled && ((setback.undone && (lasting || runaway)) ||
+                      (setback.clear && lasting && standing->kind() == v1::EVENT_DIVERGENCE))) {
       return Finding{v1::PHASE_DIVERGED, absl::StrCat("the run has diverged: the loss is ", rise)};
     }
     if (standing != nullptr) {
@@ -223,14 +228,12 @@ class PhaseReader {
                                   "recovered from the ", IncidentName(standing->kind()),
                                   " at step ", Count(standing->onset_step()))};
     }
-    if (recent_incidents >= 3) {
+    if (recent_incidents >= kManyIncidents && !labelled) {
       return Finding{v1::PHASE_UNSTABLE,
                      absl::StrCat("the run is unstable: it had ", recent_incidents,
-                                  " incidents in its last third, and recovered from each")};
+                                  " incidents in its last third")};
     }
-    if (ceiling_.label() == v1::CEILING_UNDETERMINED &&
-        (undone ||
-         (above && movement_.direction > 0 && movement_.gain < -kFar * regime_.scatter))) {
+    if (rising || (setback.undone && !labelled)) {
       return Finding{v1::PHASE_UNSTABLE, absl::StrCat("the loss has risen: it is ", rise)};
     }
     return std::nullopt;
@@ -271,23 +274,29 @@ class PhaseReader {
                                 Count(*regime_.rounding_step))};
   }
 
+  std::string SpentLr() const {
+    return absl::StrCat("the learning rate is down to ",
+                        lr_share_ < 0.01 ? "under 1%" : Percent(lr_share_), " of its peak");
+  }
+
   Finding Descent() const {
     const std::string fall = absl::StrCat("the loss is ", Loss(), ", down ",
                                           Number(movement_.gain, 2), " over ", movement_.Span());
-    std::string cause = "the run needs more steps";
+    std::string cause = "more steps still help";
     if (lr_share_ < kSpentLr) {
-      cause = lr_share_ < 0.001 ? "the learning rate has decayed to nothing"
-                                : absl::StrCat("the learning rate has decayed to ",
-                                               Percent(lr_share_), " of its peak");
-    } else if (lr_share_ < 0.8) {
-      cause = absl::StrCat("the run is descending, at ", Percent(lr_share_),
-                           " of its peak learning rate");
+      cause = SpentLr();
+    } else if (lr_share_ < kPeakLr) {
+      cause = absl::StrCat("more steps still help, at ", Percent(lr_share_),
+                           " of the peak learning rate");
     } else if (slow_ && regime_.scatter > 0) {
       cause = "the run is still descending, slowly under its noise";
-    } else {
-      cause = "the run is still descending";
     }
     return {v1::PHASE_DESCENDING, absl::StrCat(cause, ": ", fall)};
+  }
+
+  bool EverFell() const {
+    return blocks_.front().loss - now_.loss > kZ90 * regime_.scatter ||
+           MovementOf(blocks_, true).direction < 0;
   }
 
   // Noise can hide a slow descent, so this bounds the gain and never says that there is none.
@@ -296,8 +305,8 @@ class PhaseReader {
     const std::string bound = absl::StrCat("the loss is near ", Loss(), ", and any gain over ",
                                            movement_.Span(), " is under ", Number(most, 2));
     if (ceiling_.label() != v1::CEILING_NOISE && lr_share_ < kSpentLr) {
-      return {v1::PHASE_PLATEAU, absl::StrCat("the learning rate has decayed to ",
-                                              Percent(lr_share_), " of its peak: ", bound)};
+      return {regime_.scatter > 0 ? v1::PHASE_NOISE_DOMINATED : v1::PHASE_PLATEAU,
+              absl::StrCat(SpentLr(), ": ", bound)};
     }
     if (regime_.scatter == 0) {
       return {v1::PHASE_PLATEAU, absl::StrCat("the run is on a plateau: ", bound)};
@@ -305,11 +314,8 @@ class PhaseReader {
     return {v1::PHASE_NOISE_DOMINATED,
             absl::StrCat(ceiling_.label() == v1::CEILING_NOISE ? "noise limits this run: "
                                                                : "noise hides any progress: ",
-                         bound)};
+                         bound, EverFell() ? "" : ", with no clear fall since the first point")};
   }
-
-  // Scatters by which a rise must stand out to be more than the loss's usual wandering.
-  static constexpr double kFar = 3;
 
   const RunView& run_;
   const Regime& regime_;
@@ -317,7 +323,7 @@ class PhaseReader {
   std::span<const Block> blocks_;
   std::span<const Block> settled_;  // Since the last change, if that leaves enough.
   Smoothed now_;
-  double lr_share_;  // Of the peak. NaN if none is logged.
+  double lr_share_;  // Of the peak, overlooking one stray last value. NaN if none is logged.
   Movement movement_;
   bool slow_ = false;  // The movement is over more than the recent stretch.
 };
@@ -340,7 +346,7 @@ v1::Progress AssessProgress(const RunView& run, const Regime& regime, const v1::
   *progress.mutable_gain() = NormalEstimate(movement.gain, movement.error);
   if (finding.phase == v1::PHASE_DIVERGED) return progress;
   if (ceiling.label() != v1::CEILING_CURVATURE && finding.phase != v1::PHASE_WARMING_UP) {
-    if (const auto exponent = TravelExponent(run, seed)) *progress.mutable_exponent() = *exponent;
+    AddExponent(run, seed, progress);
   }
   if (const auto overfitting = FindOverfitting(*run.snapshot, regime.scatter > 0)) {
     *progress.mutable_overfitting() = *overfitting;

@@ -25,6 +25,8 @@ std::span<const Block> From(std::span<const Block> blocks, double step) {
 std::optional<int64_t> LastJump(std::span<const Block> blocks, double Block::*low,
                                 double Block::*high, double factor) {
   constexpr size_t kSide = 3;
+  constexpr double kAbrupt =
+      3;  // Times the change within a side. The end of a linear decay gives 1.
   for (size_t end = blocks.size(); end >= 2 * kSide + 1; --end) {
     // The jump may fall inside the block between the sides.
     const std::span<const Block> around = blocks.subspan(end - 2 * kSide - 1, 2 * kSide + 1);
@@ -32,11 +34,32 @@ std::optional<int64_t> LastJump(std::span<const Block> blocks, double Block::*lo
     const double least = std::max(factor, (right.step + 1) / left.step);
     if (!(left.*high > least * right.*low || right.*high > least * left.*low)) continue;
     const Block before = Merge(around.first(kSide)), after = Merge(around.last(kSide));
-    if (before.*low > least * after.*high || after.*low > least * before.*high) {
+    const double drift = std::max(before.*high - before.*low, after.*high - after.*low);
+    const double lower = std::min(before.*high, after.*high),
+                 upper = std::max(before.*low, after.*low);
+    if (upper > least * lower && upper - lower > kAbrupt * drift) {
       return right.first_step;
     }
   }
   return std::nullopt;
+}
+
+// Whether the loss since `step` lies mostly above all of an equally long stretch before it. A burst
+// of heavy-tailed noise can raise an alarm without beginning a new regime.
+bool StaysRaised(std::span<const Block> blocks, int64_t step) {
+  constexpr int kGroups = 8;
+  const std::span<const Block> after = Between(blocks, step);
+  if (after.empty() || after.size() == blocks.size()) return false;
+  const std::span<const Block> earlier = blocks.first(blocks.size() - after.size());
+  double highest = -INFINITY;
+  for (const Block& group :
+       Regroup(LastShare(earlier, TotalRows(after) / TotalRows(earlier)), kGroups)) {
+    highest = std::max(highest, group.loss);
+  }
+  const std::vector<Block> groups = Regroup(after, kGroups);
+  return 2 * std::count_if(groups.begin(), groups.end(),
+                           [&](const Block& g) { return g.loss > highest; }) >
+         std::ssize(groups);
 }
 
 std::optional<RegimeChange> LastKnownChange(const RunView& run) {
@@ -54,7 +77,7 @@ std::optional<RegimeChange> LastKnownChange(const RunView& run) {
     }
   }
   for (const v1::Event& event : run.drift.events()) {
-    if (event.outcome() == v1::OUTCOME_NOT_RECOVERING && event.kind() != v1::EVENT_NON_FINITE) {
+    if (event.outcome() == v1::OUTCOME_NOT_RECOVERING && StaysRaised(blocks, event.onset_step())) {
       note(event.onset_step(),
            absl::StrCat("an incident (", Words(v1::EventKind_Name(event.kind())), ") began"));
     }
@@ -105,10 +128,10 @@ void TrimRounding(Regime& regime) {
 void FindRipples(Regime& regime) {
   constexpr double kOldestShare = 1.0 / 32;
   constexpr int kBins = 48;
-  // A descent that had only slowed while the steps grew 16-fold, and then more than doubles its
-  // speed, has changed its nature. The ripples of momentum come throughout.
+  // A descent that had only slowed while the steps grew 16-fold, and then speeds up by half, has
+  // changed its nature. The ripples of momentum come throughout.
   constexpr double kCalmSpan = 16;
-  constexpr double kSpeedUp = 2.5;
+  constexpr double kSpeedUp = 1.5;
   if (regime.blocks.empty()) return;
   const std::vector<Block> bins =
       LogBins(From(regime.blocks, kOldestShare * regime.blocks.back().step), kBins);
@@ -150,11 +173,41 @@ std::span<const Block> Regime::Last(double share) const {
 
 Regime FindRegime(const RunView& run) {
   Regime regime{.blocks = run.snapshot->blocks(), .change = LastKnownChange(run)};
+  regime.last = regime.blocks.back();
   regime.run_start = regime.blocks.front().first_step;
   regime.quantum = Quantum(regime.blocks);
   TrimRounding(regime);
   regime.scatter = Scatter(regime.blocks, regime.quantum);
   if (regime.change) regime.blocks = Between(regime.blocks, regime.change->step);
+  FindRipples(regime);
+  return regime;
+}
+
+Regime RebuildFromGradients(const RunView& run, Regime regime, double descent_ratio,
+                            std::vector<Block>& storage) {
+  // Beyond this, gradients in single precision are down to their own rounding.
+  constexpr double kLeastShare = 1e-6;
+  const double least_square = kLeastShare * regime.blocks.back().grad_square.value();
+  const std::span<const Block> all =
+      Between(run.snapshot->blocks(), regime.blocks.front().first_step);
+  const auto end =
+      std::find_if(all.begin() + std::ssize(regime.blocks), all.end(),
+                   [&](const Block& block) { return !(block.grad_square.value() > least_square); });
+  storage.assign(all.begin(), end);
+  double loss = storage.back().last_loss;
+  for (auto block = storage.rbegin(); block != storage.rend(); ++block) {
+    const double fall = descent_ratio * block->descent;
+    block->last_loss = loss;
+    block->loss = loss + fall * (block->rows - 1) / (2 * block->rows);
+    loss += fall;
+  }
+  // The method may have changed since, unless the logged loss agrees to within its rounding.
+  const double logged = regime.blocks.back().last_loss;
+  if (std::abs(storage[regime.blocks.size() - 1].last_loss - logged) > 1.5 * regime.quantum)
+    return regime;
+  regime.blocks = storage;
+  regime.last = storage.back();
+  regime.quantum = Quantum(storage);
   FindRipples(regime);
   return regime;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "lib/trace/run_view.h"
 
@@ -19,7 +20,8 @@ struct RegimeChange {
 struct Regime {
   // Without the last points, if rounding hides their progress. Part of the run's snapshot.
   std::span<const Block> blocks;
-  int64_t run_start = 0;               // The first step that was logged.
+  Block last;             // The last block of the run, even if rounding hides its progress.
+  int64_t run_start = 0;  // The first step that was logged.
   std::optional<RegimeChange> change;  // What began it, unless that was the start of the run.
   // Set if the loss has stopped moving at the precision with which it is logged.
   std::optional<int64_t> rounding_step;
@@ -29,6 +31,8 @@ struct Regime {
   // and proximal gradient descent gain no more in one step than in the one before.
   bool ripples = false;
 
+  bool Trimmed() const { return blocks.empty() || blocks.back().last_step < last.last_step; }
+
   // The blocks from `step` on. Empty if that would straddle the change.
   std::span<const Block> Since(double step) const;
   // Likewise, those in the last `share` of the steps that the run has logged.
@@ -37,5 +41,11 @@ struct Regime {
 
 // The run has a usable loss, and outlives the result.
 Regime FindRegime(const RunView& run);
+
+// Plain gradient descent gains `descent_ratio` times lr |g|^2 a step, and gradients keep their
+// digits long after the loss has lost its own. This is `regime`, which is trimmed, with its loss
+// rebuilt in that way in `storage`, or unchanged if the result contradicts the log.
+Regime RebuildFromGradients(const RunView& run, Regime regime, double descent_ratio,
+                            std::vector<Block>& storage);
 
 }  // namespace optatlas::diagnosis

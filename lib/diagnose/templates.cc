@@ -18,11 +18,26 @@ Flags FlagIf(bool condition, v1::FitFlag flag) { return condition ? FlagBit(flag
 // Whether the speed falls along a line in its logarithm, at a rate that is there to stay.
 bool Geometric(const Verdict& verdict) {
   constexpr double kLeastLastingFolds = 3;
-  constexpr double kMostMisfit = 0.012;  // As a share of the e-folds.
+  constexpr double kMostMisfit = 0.008;  // As a share of the e-folds.
   if (!verdict.geometric) return false;
   const GeometricFit& fit = *verdict.geometric;
   return fit.misfit <= kMostMisfit * fit.rate &&
          Within(fit.lasting_rate, kLeastLastingFolds, 1.4 * fit.rate);
+}
+
+// Ripples too weak to raise the speed still bend it, by more e-folds than plain descent does.
+bool Bends(const Verdict& verdict) {
+  constexpr double kMostBend = 0.04;
+  return !verdict.geometric || verdict.geometric->misfit > kMostBend;
+}
+
+// Whether `fit` also accounts, to within a third, for the fall that rounding kept out of the
+// windows. Ripples make so short a fall say little.
+bool Foretells(const Regime& regime, const PowerFit& fit) {
+  const Block& end = regime.blocks.back();
+  const double foretold = fit.gap * (1 - std::pow(regime.last.step / end.step, -fit.exponent));
+  const double fall = end.loss - regime.last.loss;
+  return !regime.Trimmed() || regime.ripples || std::abs(foretold - fall) <= std::abs(fall) / 3;
 }
 
 // The power laws that a template accepts.
@@ -33,10 +48,11 @@ struct Band {
 };
 
 // A descent that has turned geometric has left its power law, however long it followed one.
-Flags PowerFlags(const Verdict& verdict, const Band& band) {
+Flags PowerFlags(const Regime& regime, const Verdict& verdict, const Band& band) {
   if (!verdict.power) return FlagBit(v1::FIT_TOO_SHORT);
   const PowerFit& fit = *verdict.power;
-  if (fit.distance > band.most_distance || Geometric(verdict)) return FlagBit(v1::FIT_POOR);
+  if (fit.distance > band.most_distance || Geometric(verdict) || !Foretells(regime, fit))
+    return FlagBit(v1::FIT_POOR);
   return FlagIf(!Within(fit.exponent, band.least_exponent, band.most_exponent), v1::FIT_WRONG_RATE);
 }
 
@@ -79,6 +95,16 @@ double DescentRatio(std::span<const Block> blocks) {
   return descent > 0 && Usable(ratio) ? ratio : kNaN;
 }
 
+// A run nears its noise floor geometrically, which is steeper than any power law here. One that
+// came down on a power law is still on it, even once the scatter hides that.
+bool DescendsSlowly(const Regime& regime) {
+  constexpr Band kSlow = {0, 2, 0.7};  // At this distance a fit explains half of the movement.
+  const PowerCurve curve(PowerStretch(regime, 1.0 / 48), std::nullopt);
+  if (!curve.usable()) return false;
+  const PowerFit fit = curve.Fit();
+  return fit.exponent < kSlow.most_exponent && fit.distance < kSlow.most_distance;
+}
+
 // Whether the latest losses are much nearer to those two points back than to their neighbours.
 bool Zigzags(std::span<const Block> blocks) {
   blocks = blocks.last(std::min(blocks.size(), Snapshot::kRecentPoints));
@@ -92,28 +118,36 @@ bool Zigzags(std::span<const Block> blocks) {
 
 }  // namespace
 
-Clues FindClues(const Regime& regime, const v1::RunSettings& settings) {
+bool SteadyLr(std::span<const Block> blocks) {
+  constexpr int kBins = 32;  // Means over bins overlook a stray value.
+  constexpr double kMostRatio = 1.25;
+  double lowest = INFINITY, highest = 0;
+  for (const Block& bin : Regroup(blocks, kBins)) {
+    lowest = std::fmin(lowest, bin.lr);
+    highest = std::fmax(highest, bin.lr);
+  }
+  return highest <= kMostRatio * lowest && lowest > 0;
+}
+
+Clues FindClues(const RunView& run, const Regime& regime) {
   constexpr int kBins = 8;
-  constexpr double kSteady = 1.25;
+
   Clues clues;
   const std::span<const Block> late = AtMostLast(regime, kLevelShare);
   if (late.empty()) return clues;
 
-  double lowest = INFINITY, highest = 0;
-  for (const Block& bin : Regroup(late, 4 * kBins)) {
-    lowest = std::fmin(lowest, bin.lr);
-    highest = std::fmax(highest, bin.lr);
-  }
-  clues.steady_lr = highest <= kSteady * lowest && lowest > 0;
+  clues.steady_lr = SteadyLr(late);
+  clues.lost_ground = FindSetback(run.snapshot->blocks(), Merge(late).loss, regime.scatter).undone;
   clues.zigzag = Zigzags(late);
+  clues.slow_descent = DescendsSlowly(regime);
   clues.descent_ratio = DescentRatio(late);
-  clues.adaptive = absl::StrContains(settings.optimizer(), "adam");
+  clues.steps_gained = clues.descent_ratio * (late.back().step - late.front().step);
+  clues.adaptive = absl::StrContains(run.settings.optimizer(), "adam");
   clues.stochastic = Merge(late).grad_variance.sum > 0;
 
   const std::vector<Block> bins = LogBins(PowerStretch(regime, 1.0 / 16), kBins);
   clues.lr_decay = Decay(bins, [](const Block& bin) { return bin.lr; });
-  clues.jitter_decay =
-      Decay(bins, [](const Block& bin) { return (bin.rise + bin.fall) / bin.rows; });
+  clues.jitter_decay = Decay(bins, [](const Block& bin) { return bin.rise / bin.rows; });
   return clues;
 }
 
@@ -127,6 +161,7 @@ v1::CeilingLabel Verdict::Label() const {
 Windows::Windows(const Regime& regime, const Clues& clues, std::optional<double> f_star, int index)
     : regime_(regime),
       clues_(clues),
+      f_star_(f_star),
       power_stretch_(PowerStretch(regime, 1.0 / (8 << index))),
       late_stretch_(regime.Last(kLevelShare + 0.1 * (index - 1))),
       power_(power_stretch_, f_star),
@@ -145,7 +180,11 @@ Verdict Windows::Judge(Random* random) const {
   };
   Verdict verdict;
   if (power_.usable()) verdict.power = power_.Fit(weights(power_.size()));
-  if (speed_.usable()) verdict.geometric = speed_.Fit(weights(speed_.size()));
+  if (speed_.usable()) {
+    verdict.geometric = speed_.Fit(weights(speed_.size()));
+    if (const double last = late_stretch_.back().last_loss; f_star_ && *f_star_ < last)
+      verdict.geometric->gap = last - *f_star_;
+  }
   if (level_.size() >= 8) {
     const std::vector<double> level_weights = weights(level_.size());
     verdict.level = level_.Fit(level_weights);
@@ -175,11 +214,16 @@ Flags Windows::CurvatureFlags(const Verdict& verdict) const {
 // that of a 1/k^2 descent between 1.1 and 3. So the mechanism decides wherever it shows, and the
 // exponent only has to be plausible.
 Flags Windows::SublinearFlags(const Verdict& verdict) const {
-  const double ratio = clues_.descent_ratio;
-  const bool plain = Within(ratio, kLeastPlainRatio, kMostPlainRatio);
-  return PowerFlags(verdict, plain ? Band{0.1, 2.3, 0.3} : Band{0.15, 1.5, 0.3}) |
+  const bool plain = clues_.Plain();
+  const bool even = !regime_.Trimmed() && !Bends(verdict);
+  return PowerFlags(regime_, verdict,
+                    {0.1,
+                     plain  ? 2.3
+                     : even ? 1.75
+                            : 1.2,
+                     0.3}) |
          FlagIf(!clues_.steady_lr, v1::FIT_WRONG_SCHEDULE) |
-         FlagIf(!std::isnan(ratio) && !plain, v1::FIT_WRONG_GRADIENTS) |
+         FlagIf(!std::isnan(clues_.descent_ratio) && !plain, v1::FIT_WRONG_GRADIENTS) |
          FlagIf(regime_.scatter > 0, v1::FIT_NOISY) |
          FlagIf(regime_.ripples || !verdict.geometric, v1::FIT_POOR);
 }
@@ -187,7 +231,10 @@ Flags Windows::SublinearFlags(const Verdict& verdict) const {
 Flags Windows::AcceleratedFlags(const Verdict& verdict) const {
   const double ratio = clues_.descent_ratio;
   const bool momentum = std::isnan(ratio) ? regime_.ripples : ratio >= kLeastMomentumRatio;
-  return PowerFlags(verdict, momentum ? Band{1.1, 3.3, 0.5} : Band{1.7, 2.4, 0.1}) |
+  return PowerFlags(regime_, verdict,
+                    momentum         ? Band{1.1, 3.3, 0.5}
+                    : Bends(verdict) ? Band{1.7, 2.5, 0.12}
+                                     : Band{1.85, 2.2, 0.04}) |
          FlagIf(!clues_.steady_lr, v1::FIT_WRONG_SCHEDULE) |
          FlagIf(ratio < kLeastMomentumRatio, v1::FIT_WRONG_GRADIENTS) |
          FlagIf(regime_.scatter > 0, v1::FIT_NOISY);
@@ -197,13 +244,25 @@ Flags Windows::NonsmoothFlags(const Verdict& verdict) const {
   // The jitter of a subgradient method shrinks with its step, and that of batches does not.
   constexpr double kLeastJitterDecay = 0.2;
   const bool scheduled = Within(clues_.lr_decay, 0.35, 0.65);
-  // Logging every other step can hide the jitter altogether.
-  const bool kinks = scheduled || regime_.scatter > 0;
-  return PowerFlags(verdict, kinks ? Band{0.3, 0.75, 0.25} : Band{0.45, 0.55, 0.02}) |
+  const bool cancelling = scheduled && clues_.steps_gained <= kMostKinkSteps;
+  const bool scattered = regime_.scatter > 0;
+  const bool jitters = scattered && (clues_.jitter_decay >= kLeastJitterDecay || clues_.zigzag);
+
+  // The more of the mechanism shows, the less the shape has to. Logging every other step can hide
+  // the jitter, and leave only the odd jolt.
+  Band band = {0.45, 0.55, 0.02};
+  if (cancelling && (clues_.zigzag || !scattered)) {
+    band = {0.15, 1.2, 0.4};
+  } else if (jitters || (scheduled && !scattered)) {
+    band = {0.3, 0.75, 0.25};
+  } else if (cancelling || (regime_.ripples && !scattered)) {
+    band = {0.3, 0.75, 0.1};
+  }
+  return PowerFlags(regime_, verdict, band) |
          FlagIf(!std::isnan(clues_.lr_decay) && !scheduled, v1::FIT_WRONG_SCHEDULE) |
-         FlagIf(clues_.stochastic || clues_.adaptive || clues_.descent_ratio > kMostKinkRatio,
+         FlagIf(clues_.stochastic || clues_.adaptive || clues_.steps_gained > kMostKinkSteps,
                 v1::FIT_WRONG_GRADIENTS) |
-         FlagIf(clues_.jitter_decay < kLeastJitterDecay && !clues_.zigzag, v1::FIT_NOISY);
+         FlagIf(scattered && !jitters && !cancelling, v1::FIT_NOISY);
 }
 
 Flags Windows::NoiseFlags(const Verdict& verdict) const {
@@ -213,8 +272,10 @@ Flags Windows::NoiseFlags(const Verdict& verdict) const {
     return flags | FlagBit(v1::FIT_TOO_SHORT);
   }
   const LevelFit& fit = *verdict.level;
-  return flags | FlagIf(fit.wander > kMostWander || fit.shift > kClearShift, v1::FIT_POOR) |
-         FlagIf(fit.trend < -kClearTrend, v1::FIT_WRONG_RATE);
+  return flags |
+         FlagIf(fit.wander > kMostWander || fit.shift > kClearShift || clues_.lost_ground,
+                v1::FIT_POOR) |
+         FlagIf(fit.trend < -kClearTrend || clues_.slow_descent, v1::FIT_WRONG_RATE);
 }
 
 }  // namespace optatlas::diagnosis

@@ -28,11 +28,13 @@ inline constexpr double kTrendShare = 0.85;
 inline constexpr double kFewestSmoothRows = 32;
 
 // Descent ratios. On a convex function a gradient step of at most 1 / L gains between a half and
-// all of lr |g|^2. Momentum b multiplies that by 1 / (1 - b). Steps across a kink undo each other.
+// all of lr |g|^2. Momentum b multiplies that by 1 / (1 - b).
 inline constexpr double kLeastPlainRatio = 0.5;
 inline constexpr double kMostPlainRatio = 2;
 inline constexpr double kLeastMomentumRatio = 4;
-inline constexpr double kMostKinkRatio = 0.1;
+// Steps across a kink undo each other and leave a gap of about lr |g|^2 / 2, so a whole window
+// gains no more than a few steps would.
+inline constexpr double kMostKinkSteps = 5;
 
 // Standard errors by which a trend or a shift must stand out. Of stationary runs, about one in a
 // hundred exceeds each.
@@ -50,13 +52,28 @@ struct Clues {
   bool steady_lr = true;        // Also true if no learning rate is logged.
   double lr_decay = kNaN;       // d in lr ~ step^-d.
   double descent_ratio = kNaN;  // See diagnosis.proto.
-  double jitter_decay = kNaN;   // d in |change of the loss| ~ step^-d.
+  double steps_gained = kNaN;   // The fall of the loss, in units of one step's lr |g|^2.
+  double jitter_decay = kNaN;   // d in (rises of the loss) ~ step^-d.
   bool zigzag = false;          // The loss alternates, as when steps cross a kink and come back.
+  bool lost_ground = false;     // The loss has given back most of what it gained.
+  bool slow_descent = false;    // The loss has followed a power law since early in the run.
   bool adaptive = false;        // The optimizer is known to rescale its steps.
   bool stochastic = false;      // The gradients are known to be.
+
+  // The steps gain what those of plain gradient descent do.
+  bool Plain() const {
+    return descent_ratio >= kLeastPlainRatio && descent_ratio <= kMostPlainRatio;
+  }
 };
 
-Clues FindClues(const Regime& regime, const v1::RunSettings& settings);
+Clues FindClues(const RunView& run, const Regime& regime);
+
+// Whether the learning rate holds one positive value, or is not logged.
+bool SteadyLr(std::span<const Block> blocks);
+
+inline std::optional<double> FStar(const v1::RunSettings& settings) {
+  return settings.has_f_star() ? std::optional(settings.f_star()) : std::nullopt;
+}
 
 // Every template on one window, or on one resample of it.
 struct Verdict {
@@ -84,7 +101,6 @@ class Windows {
 
   // The stretch that the template `label` is judged on. Empty if the regime is too short for it.
   std::span<const Block> StretchFor(v1::CeilingLabel label) const;
-  const PowerCurve& power() const { return power_; }
 
  private:
   Flags CurvatureFlags(const Verdict& verdict) const;
@@ -95,6 +111,7 @@ class Windows {
 
   const Regime& regime_;
   const Clues& clues_;
+  std::optional<double> f_star_;
   std::span<const Block> power_stretch_;
   std::span<const Block> late_stretch_;
   PowerCurve power_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "lib/stats/line.h"
 #include "lib/stats/summary.h"
@@ -48,12 +49,28 @@ Smoothed LineAtEnd(std::span<const Block> blocks, double scatter) {
 }  // namespace
 
 double Quantum(std::span<const Block> blocks) {
-  double quantum = INFINITY;
+  double smallest = INFINITY;
+  bool ties = false;
   for (size_t i = 1; i < blocks.size(); ++i) {
     const double change = std::abs(blocks[i].last_loss - blocks[i - 1].last_loss);
-    if (change > 0) quantum = std::min(quantum, change);
+    if (change > 0) smallest = std::min(smallest, change);
+    ties = ties || change == 0;
   }
-  return std::isinf(quantum) ? 0 : quantum;
+  if (std::isinf(smallest)) return 0;
+  // A loss that repeats itself also moves by single steps. Any other may never come near doing so.
+  if (ties) return smallest;
+  const std::span<const Block> latest = blocks.last(std::min<size_t>(blocks.size(), 16));
+  const double single = 2 * std::abs(latest[0].last_loss) * std::numeric_limits<float>::epsilon();
+  for (int digits = 0; digits < 4; ++digits) {
+    const double unit = std::pow(10, std::ceil(std::log10(smallest)) - digits);
+    const auto on_grid = [&](const Block& block) {
+      return std::abs(std::remainder(block.last_loss, unit)) < 0.1 * unit;
+    };
+    if (unit <= single) break;
+    if (unit < 2 * smallest && std::all_of(latest.begin(), latest.end(), on_grid)) return unit;
+  }
+  // Next to changes a hundred times as large, rounding and noise are equally harmless.
+  return std::clamp(single, smallest / 100, smallest);
 }
 
 double Scatter(std::span<const Block> blocks, double quantum) {
@@ -103,6 +120,24 @@ Smoothed SmoothedLoss(std::span<const Block> blocks) {
     smoothed = wider;
     if (count >= most) return smoothed;
   }
+}
+
+Setback FindSetback(std::span<const Block> blocks, double loss, double scatter) {
+  constexpr double kScatters = 3;
+  // A scattered loss may wander this share of its size without anything being wrong.
+  constexpr double kLeastShare = 0.02;
+  // The best level is a mean over 1/50 of the run, so that no lucky batch sets it.
+  const std::vector<Block> groups = Regroup(blocks, scatter > 0 ? 50 : Snapshot::kMaxBlocks);
+  const Block& best = *std::min_element(
+      groups.begin(), groups.end(), [](const Block& a, const Block& b) { return a.loss < b.loss; });
+  Setback setback{.best_step = best.first_step + (best.last_step - best.first_step) / 2,
+                  .best_loss = best.loss,
+                  .excess = loss - best.loss};
+  setback.clear = setback.excess >
+                  (scatter > 0 ? std::max(kScatters * scatter, kLeastShare * std::abs(best.loss))
+                               : 2 * Quantum(blocks));
+  setback.undone = setback.clear && setback.excess > (blocks.front().loss - best.loss) / 2;
+  return setback;
 }
 
 const Block* FirstReaching(std::span<const Block> blocks, double target) {

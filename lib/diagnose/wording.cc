@@ -99,6 +99,11 @@ std::string WhyNoTemplate(const Snapshot& snapshot, const Regime& regime,
         "out a noise floor. A label comes once it has been level for ",
         Percent(kTrendShare), " of the run.");
   }
+  if (regime.scatter > 0 && !Flagged(ceiling, v1::CEILING_NOISE, v1::FIT_POOR)) {
+    return absl::StrCat(
+        "The loss came down so gradually that it is probably still falling under its scatter.",
+        wait);
+  }
   if (regime.scatter > 0) {
     return absl::StrCat("The loss scatters, and drifts or shifts too much to be at a noise floor.",
                         wait);
@@ -129,13 +134,17 @@ std::string WhyUnlabelled(const Snapshot& snapshot, const Regime& regime, const 
     return "The loss reached the precision with which it is logged before its rate showed. Log it "
            "more often, or with more digits.";
   }
-  if (!clues.steady_lr && clues.lr_decay != 0 && !regime.Last(kLevelShare).empty()) {
+  // A schedule that is logged with few digits moves in jumps.
+  const bool just_changed = regime.change && regime.Last(kLevelShare).empty();
+  if (just_changed ? !SteadyLr(Between(snapshot.blocks(), regime.change->step / 4 * 3,
+                                       regime.change->step - 1))
+                   : !clues.steady_lr) {
     return absl::StrCat(
         "The learning rate follows a schedule, so the loss mixes progress with a change in its "
         "noise. A label needs one rate to hold for the last ",
         Percent(kLevelShare), " of the run.");
   }
-  if (regime.change && regime.Last(kLevelShare).empty()) {
+  if (just_changed) {
     return absl::StrCat("At step ", Count(regime.change->step), " ", regime.change->what,
                         ", and no window may straddle that. If nothing else changes, ask again at "
                         "step ",

@@ -38,7 +38,8 @@ std::string ProgressText(const v1::Report& report) {
   }
   AddRow(
       rows, "exponent", progress.exponent(),
-      report.trace().has_last_lr() ? " against the cumulative learning rate" : " against the step");
+      absl::StrCat(" against the ", report.trace().has_last_lr() ? "summed learning rate" : "step",
+                   ", over ", StepRange(progress.exponent_window())));
   AddRow(rows, "removable noise", progress.removable_noise(),
          ", which a full decay of the learning rate would remove");
   if (progress.has_overfitting()) {
