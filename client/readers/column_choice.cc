@@ -55,6 +55,8 @@ class Sample {
   // Whether more records are unlikely to change the choice.
   bool Settled() const {
     if (most_values_ >= kValuesToSettle) return true;
+    // One value cannot show whether the steps are all 0.
+    if (format_ == Format::kSeries && most_values_ < 2) return false;
     return !tallies_.empty() && (format_ == Format::kTable ||
                                  (format_ != Format::kConsole && any_counted_ &&
                                   (!options_.loss.empty() || Rank(tallies_.begin()->first) == 0)));
@@ -259,14 +261,15 @@ class Sample {
 }  // namespace
 
 absl::StatusOr<ColumnChoice> ChooseColumns(Source& source, Names& names, const ReadOptions& options,
-                                           const std::string& log) {
+                                           const std::string& log, int64_t patience) {
   const Input& input = *source.inputs().front();
   Sample sample(names, options, source.format(), log);
   Record record;
   size_t records = 0;
   absl::Status damage;
   // More of a live pipe may be long in coming.
-  while (!sample.full() && !(input.is_pipe() && input.may_grow() && sample.Settled())) {
+  while (!sample.full() && input.offset() <= patience &&
+         !(input.is_pipe() && input.may_grow() && sample.Settled())) {
     const absl::StatusOr<bool> more = source.Next(record);
     damage = more.status();
     if (!more.ok() || !*more) break;

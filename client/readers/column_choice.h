@@ -23,9 +23,10 @@ struct ColumnChoice {
 };
 
 // Reads the first records of `source`, chooses, and rewinds. `log` is its name for errors.
+// No more than `patience` bytes are searched.
 // NotFound means that it has no loss, and Unavailable that a growing log does not show it yet.
 absl::StatusOr<ColumnChoice> ChooseColumns(Source& source, Names& names, const ReadOptions& options,
-                                           const std::string& log);
+                                           const std::string& log, int64_t patience);
 
 // The error for a log in which any of `candidates` could be the loss.
 absl::Status SeveralLosses(const std::string& log, const Names& names,

@@ -61,7 +61,7 @@ bool IsJsonDocument(absl::string_view head) {
   return Matches(head, kOpening);
 }
 
-// Whether the line has a step and a loss, so that no table need be waited for.
+// Whether the line has a counter and a loss, so that no table need be waited for.
 bool IsConsoleLine(absl::string_view line) {
   std::string storage;
   std::vector<KeyValue> pairs;
@@ -70,7 +70,7 @@ bool IsConsoleLine(absl::string_view line) {
     return std::ranges::any_of(pairs,
                                [&](const KeyValue& p) { return MeaningOf(p.key).role == role; });
   };
-  return has(Role::kLoss) && has(Role::kStep);
+  return has(Role::kLoss) && (has(Role::kStep) || has(Role::kEpoch));
 }
 
 // The next line with more than delimiters and rules in it, and those that a quoted cell runs into.
@@ -107,6 +107,7 @@ SourceOr OpenLines(std::unique_ptr<Input> input, const ReadOptions& options, Nam
   std::string previous;
   int64_t previous_number = 0;
   int bare_numbers = 0;
+  int console_lines = 0;
   int lines = 0;
   for (; lines < kHeaderLines; ++lines) {
     const std::optional<std::string> line = NextFilledLine(*input);
@@ -120,9 +121,8 @@ SourceOr OpenLines(std::unique_ptr<Input> input, const ReadOptions& options, Nam
     if (auto layout = FindTableLayout(previous, *line, lines <= kTitleLines)) {
       return MakeTableSource(rewound(), *std::move(layout), previous_number, names);
     }
-    if (lines > 0 && IsConsoleLine(previous) && IsConsoleLine(*line)) {
-      return MakeConsoleSource(rewound(), names);
-    }
+    console_lines += IsConsoleLine(*line) ? 1 : 0;
+    if (console_lines == 2) return MakeConsoleSource(rewound(), names);
     bare_numbers += Matches(*line, kBareNumbers) ? 1 : 0;
     if (lines > 0 && absl::StartsWith(*line, "#") && !absl::StartsWith(previous, "#")) continue;
     previous = *line;

@@ -181,8 +181,9 @@ Meaning MeaningInOneRun(absl::string_view name) {
     meaning = TrainingLoss(words, name, training || grouped);
   } else if (words.empty() && (training || evaluation) && !grouped) {
     meaning = Meaning{.role = Role::kLoss, .rank = kLossPart + 1};  // "0 train 10.95"
-  } else if (!(meaning = KnownMeaning(words))) {
-    meaning = LearningRate(words);
+  } else {
+    meaning = KnownMeaning(words);
+    if (!meaning) meaning = LearningRate(words);
   }
   if (!meaning) return {};
   if (evaluation && meaning->role == Role::kLoss) {

@@ -277,7 +277,7 @@ std::unique_ptr<Source> MakeMetricSource(std::unique_ptr<Input> input, const std
 
 std::unique_ptr<Source> MergeByTime(std::vector<std::unique_ptr<Source>> sources,
                                     bool written_together) {
-  if (sources.size() == 1) return std::move(sources.front());
+  if (sources.size() == 1 && !written_together) return std::move(sources.front());
   return std::make_unique<MergedSource>(std::move(sources), written_together);
 }
 

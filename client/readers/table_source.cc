@@ -15,6 +15,9 @@
 namespace optatlas {
 namespace {
 
+// More than any header may have, and a bound on the memory for one row.
+constexpr int kMaxCells = 10 * Names::kMaxNames;
+
 // Splits lines into cells. A quoted cell may go on over several lines.
 class RowSplitter {
  public:
@@ -30,7 +33,8 @@ class RowSplitter {
   // Returns whether `line` ends a row.
   bool Add(absl::string_view line) {
     if (delimiter_ == ' ') {
-      cells_ = absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+      cells_ = absl::StrSplit(line, absl::MaxSplits(absl::ByAnyChar(" \t"), kMaxCells),
+                              absl::SkipEmpty());
       return true;
     }
     if (!open()) Reset();
@@ -62,6 +66,7 @@ class RowSplitter {
  private:
   static void EndCell(void* text, size_t size, void* splitter) {
     auto& self = *static_cast<RowSplitter*>(splitter);
+    if (self.ends_.size() == kMaxCells) return;
     if (size > 0) self.text_.append(static_cast<const char*>(text), size);
     self.ends_.push_back(self.text_.size());
   }

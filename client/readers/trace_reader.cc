@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <filesystem>
+#include <tuple>
 #include <vector>
 
 #include "absl/hash/hash.h"
@@ -17,16 +18,19 @@ namespace {
 using Take = absl::FunctionRef<void(const Point&)>;
 
 constexpr int kRecordsPerRead = 4096;
+// A CSV or JSON file in a folder that shows no loss in this many bytes is taken for a data set.
+constexpr int64_t kDataSetBytes = int64_t{4} << 20;
 
 // Reads a log from its start, as its files were when it was opened.
 class LogReader : public TraceReader {
  public:
   static absl::StatusOr<std::unique_ptr<LogReader>> Open(const LogPlace& place,
-                                                         const ReadOptions& options) {
+                                                         const ReadOptions& options,
+                                                         int64_t patience = INT64_MAX) {
     auto log = std::make_unique<LogReader>(place, options);
     ASSIGN_OR_RETURN(log->source_, place.Open(log->files_, options, log->names_));
     ASSIGN_OR_RETURN(ColumnChoice choice,
-                     ChooseColumns(*log->source_, log->names_, options, log->name()));
+                     ChooseColumns(*log->source_, log->names_, options, log->name(), patience));
     log->maker_.emplace(*log->source_, log->names_, std::move(choice), options);
     return log;
   }
@@ -123,8 +127,10 @@ class FollowingReader : public TraceReader {
     absl::StatusOr<bool> more = log_->Read([&](const Point& point) {
       if (differs_) return;
       read_.Add(point);
-      differs_ = read_.points == given_.points && read_.digest != given_.digest;
-      if (read_.points <= given_.points) return;
+      differs_ = read_.losses == given_.losses && read_.digest != given_.digest;
+      if (differs_ ||
+          std::tie(read_.losses, read_.others) <= std::tie(given_.losses, given_.others))
+        return;
       given_ = read_;
       take(point);
     });
@@ -138,16 +144,18 @@ class FollowingReader : public TraceReader {
   }
 
  private:
+  // Only the losses are compared: a file that is flushed late may move the other points.
   struct Tally {
-    int64_t points = 0;
+    int64_t losses = 0;
+    int64_t others = 0;  // Points since the last loss.
     size_t digest = 0;
 
     void Add(const Point& point) {
-      ++points;
-      digest = absl::HashOf(digest, point.step, point.columns());
-      ForEachColumn(point.columns(), [&](v1::Column column) {
-        digest = absl::HashOf(digest, std::bit_cast<uint64_t>(point.Get(column)));
-      });
+      ++others;
+      if (!point.Has(v1::COLUMN_LOSS)) return;
+      ++losses;
+      others = 0;
+      digest = absl::HashOf(digest, point.step, std::bit_cast<uint64_t>(point.loss()));
     }
   };
 
@@ -168,7 +176,8 @@ LogOr OpenOnly(LogPlace::Kind kind, const std::vector<LogPlace>& places, const s
   std::vector<std::string> runs;
   for (const LogPlace& place : places) {
     if (place.kind != kind) continue;
-    LogOr log = LogReader::Open(place, options);
+    LogOr log =
+        LogReader::Open(place, options, kind == LogPlace::Kind::kData ? kDataSetBytes : INT64_MAX);
     if (absl::IsNotFound(log.status()) || absl::IsUnavailable(log.status())) {
       if (runs.empty() && kind < LogPlace::Kind::kData) only = std::move(log);
     } else if (log.ok() || kind < LogPlace::Kind::kData) {

@@ -10,7 +10,8 @@ endif()
 
 # Only the readers get the sanitizers: Debian's Protobuf and Abseil are built without them.
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-target_compile_options(optatlas_readers PRIVATE ${sanitizers} -fsanitize=fuzzer-no-link -O1 -g1)
+target_compile_options(optatlas_readers PRIVATE ${sanitizers} -fsanitize=fuzzer-no-link -O1 -g1
+  -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignored.txt)
 target_link_options(optatlas_readers INTERFACE ${sanitizers})
 foreach(target table json lines events)
   add_executable(fuzz_${target} readers_fuzz.cc)

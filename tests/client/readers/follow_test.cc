@@ -97,16 +97,15 @@ TEST(Follow, MovesOnToTheNextCheckpoint) {
 
 TEST(Follow, TakesInTheEventFileOfAResumedJob) {
   const ScratchFolder folder;
-  const auto events = [](const std::string& split) {
-    return BytesOf(Fixture("tensorboardx_splits/" + split + "/events.out.tfevents.1"));
+  const auto copy = [&](const std::string& name) {
+    folder.Write(name, BytesOf(Fixture("tensorboardx_resumed/" + name)));
   };
-  // The job died while it wrote its second step.
-  folder.Write("events.out.tfevents.1", events("Loss_train").substr(0, 100));
+  copy("events.out.tfevents.1");
   const auto reader = TraceReader::Open(folder.path(), kFollow);
   ASSERT_TRUE(reader.ok()) << reader.status();
-  EXPECT_EQ(Drain(**reader).Losses(), "0:64");
-  folder.Write("events.out.tfevents.2", events("Loss_val"));
-  EXPECT_EQ(Drain(**reader).Losses(), "0:65 10:55 20:45 30:35 40:25");
+  EXPECT_EQ(Drain(**reader).Losses(), "0:64 10:54 20:44");
+  copy("events.out.tfevents.2");
+  EXPECT_EQ(Drain(**reader).Losses(), "10:55 20:45 30:35 40:25");
 }
 
 TEST(Follow, APipeNeverBlocksAReadAndThenEnds) {

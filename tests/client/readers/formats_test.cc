@@ -28,7 +28,7 @@ TEST(Table, OwnColumnsReadBackExactly) {
   Random random(1);
   std::string text = "step";
   ForEachColumn(kAllColumns, [&](v1::Column c) { absl::StrAppend(&text, ",", ColumnName(c)); });
-  const double special[] = {kNaN, INFINITY, -INFINITY, -0.0, 5e-324, 1.7976931348623157e308};
+  const double special[] = {kNaN, HUGE_VAL, -HUGE_VAL, -0.0, 5e-324, 1.7976931348623157e308};
   std::vector<Point> points;
   for (int row = 0; row < 2000; ++row) {
     Point& point = points.emplace_back(
@@ -61,8 +61,8 @@ TEST(Table, SpreadsheetFormsGiveTheSameResult) {
            "note\tstep\tloss\n\"a\n\tb\"\t1000\t2.5\n5\" disk\t2000\t1.25\n",
            "# step loss\n1000   2.5\n# a note\n2000   1.25\n",
            "| step | loss |\n|---|---|\n| 1000 | 2.5 |\n| 2000 | 1.25 |\n",
-           "step,loss\n1000,tensor(2.5)\n1500,#N/A\nstep,loss\n2000,\"tensor(1.25, "
-           "device='cpu')\"\n",
+           "step,loss\n1000,tensor(2.5)\n2000,\"tensor(1.25, device='cpu')\"\n",
+           "step,loss\n1000,2.5\n1500,#N/A\nstep,loss\n2000,1.25\n",
            "step,loss,accuracy\n1000,2.5,0\n2000,1.25,0\n3000,1.",
            "Wall time,Step,Value\n1.7e9,1000,2.5\n1.8e9,2000,1.25\n",
            "key,value,step\nloss,2.5,1000\naccuracy,0.5,1000\nloss,1.25,2000\n",

@@ -22,10 +22,10 @@ def keep(source, name):
     shutil.copy(source, FIXTURES / name)
 
 
-def keep_events(folder, name):
+def keep_events(folder, name, number=1):
     """The tools put the host's name in the file's."""
     (file,) = Path(folder).glob("*tfevents*")
-    keep(file, f"{name}/events.out.tfevents.1")
+    keep(file, f"{name}/events.out.tfevents.{number}")
 
 
 @contextlib.contextmanager
@@ -54,6 +54,11 @@ def tensorboardx():
             writer.add_scalars("Loss", {"train": 64 - step, "val": 65 - step}, step)
     for split in ("Loss_train", "Loss_val"):
         keep_events(f"splits/Loss/{split[5:]}", f"tensorboardx_splits/{split}")
+    for attempt, steps in ((1, STEPS[:3]), (2, STEPS[1:])):
+        with SummaryWriter(f"attempt{attempt}") as writer:
+            for step in steps:
+                writer.add_scalar("loss", 63 + attempt - step, step)
+        keep_events(f"attempt{attempt}", "tensorboardx_resumed", attempt)
 
 
 def tensorboard():
