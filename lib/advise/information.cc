@@ -11,61 +11,39 @@ namespace {
 // A pilot is this share of the steps ahead.
 constexpr double kPilotShare = 0.1;
 
-// A move that could be chosen, with the draws of its gain held within their interval so that one
-// divergent draw does not set the value.
-struct Choice {
-  const Appraisal* appraisal;
-  Draws gains;
-  double mean = 0;
-};
+// What a pilot might show is sorted into this many equally likely outcomes.
+constexpr size_t kOutcomes = 5;
 
-std::vector<Choice> ChoicesOf(std::span<const Appraisal> appraisals) {
-  std::vector<Choice> choices;
-  for (const Appraisal& appraisal : appraisals) {
-    if (!appraisal.open || appraisal.gains.empty()) continue;
-    Draws gains = appraisal.gains;
-    const v1::Estimate& interval = appraisal.ranked.gain();
-    for (double& gain : gains) gain = std::clamp(gain, interval.low(), interval.high());
-    const double mean = Mean(gains);
-    choices.push_back({&appraisal, std::move(gains), mean});
-  }
-  return choices;
-}
-
-// The expected value of sample information: the mean over what the pilot might show of the best
-// gain given that, minus the best gain now. Gains are regressed on the pilot's signal.
+// The expected value of sample information: the mean, over what the pilot might show, of the best
+// expected gain given that, minus the best expected gain now.
 double ValueOfPilot(const Appraiser& appraiser, const Course& course, const Move& move,
-                    std::span<const Choice> choices) {
+                    std::span<const Appraisal> appraisals) {
   const Situation& situation = appraiser.situation();
-  Draws signal = appraiser.simulator().Contrasts(course, move);
-  const double centre = Mean(signal);
+  const Draws contrasts = appraiser.simulator().Contrasts(course, move);
+  const Draws errors = NormalDraws(situation.options.seed(), "pilot", 0);
   const double steps = course.leg_steps * static_cast<double>(course.lr.size());
-  const double error = PilotError(situation, appraiser.response(), steps / 2, centre);
-  const double deviation = std::hypot(StandardDeviation(signal), error);
-  if (!(deviation > 0) || !Usable(deviation)) return 0;
+  const double error = PilotError(situation, appraiser.response(), steps / 2, Median(contrasts));
+  if (!Usable(error)) return 0;
+  std::vector<std::pair<double, size_t>> shown;
+  for (size_t d = 0; d < kDraws; ++d) shown.emplace_back(contrasts[d] + error * errors[d], d);
+  std::sort(shown.begin(), shown.end());
 
-  // Each choice's expected gain is mean + shift * z, for a standard normal z.
-  std::vector<std::pair<double, double>> lines;
   double best_now = 0;
-  for (const Choice& choice : choices) {
-    const Move& other = choice.appraisal->move;
-    if (!other.doubt.empty() && !appraiser.Piloted(other) && other.name != move.name) continue;
-    double shift = 0;
-    for (size_t d = 0; d < kDraws; ++d) {
-      shift += (choice.gains[d] - choice.mean) * (signal[d] - centre) / (deviation * kDraws);
+  std::array<double, kOutcomes> best_after{};
+  for (const Appraisal& choice : appraisals) {
+    const bool trusted = appraiser.Trusted(choice.move);
+    if (!choice.open || choice.gains.empty() || !(trusted || choice.move.name == move.name)) continue;
+    // Held within their interval, so that one divergent draw does not set the value.
+    const v1::Estimate& interval = choice.ranked.gain();
+    std::array<double, kOutcomes> after{};
+    for (size_t i = 0; i < kDraws; ++i) {
+      after[i * kOutcomes / kDraws] +=
+          std::clamp(choice.gains[shown[i].second], interval.low(), interval.high()) * kOutcomes / kDraws;
     }
-    lines.emplace_back(choice.mean, shift);
-    if (other.doubt.empty() || appraiser.Piloted(other)) best_now = std::max(best_now, choice.mean);
+    for (size_t k = 0; k < kOutcomes; ++k) best_after[k] = std::max(best_after[k], after[k]);
+    if (trusted) best_now = std::max(best_now, Mean(after));
   }
-  double total = 0, sum = 0;
-  for (int i = -12; i <= 12; ++i) {
-    const double z = i / 4.0, weight = std::exp(-z * z / 2);
-    double best = 0;
-    for (const auto& [mean, shift] : lines) best = std::max(best, mean + shift * z);
-    total += weight;
-    sum += weight * (best - best_now);
-  }
-  return std::max(sum / total, 0.0);
+  return std::max(Mean(best_after) - best_now, 0.0);
 }
 
 }  // namespace
@@ -73,10 +51,14 @@ double ValueOfPilot(const Appraiser& appraiser, const Course& course, const Move
 void ValuePilots(const Appraiser& appraiser, std::span<const Appraisal> appraisals,
                  v1::Guidance& guidance) {
   const Situation& situation = appraiser.situation();
-  if (situation.plan.finished) return;
-  const std::vector<Choice> choices = ChoicesOf(appraisals);
+  if (situation.plan.finished || appraisals.empty()) return;
+  
   const Course course = CourseAhead(situation, 4, kPilotShare);
   const double forgone = std::max(appraiser.simulator().GainOfMoreSteps(kPilotShare), 0.0);
+
+  // Picking the best of several means over a few draws finds some value in any signal.
+  const v1::Estimate& leader = appraisals.front().ranked.gain();
+  const double sampling_error = 0.02 * (leader.high() - leader.low());
 
   std::vector<v1::PilotValue> pilots;
   for (const Appraisal& appraisal : appraisals) {
@@ -92,10 +74,8 @@ void ValuePilots(const Appraiser& appraiser, std::span<const Appraisal> appraisa
     pilot.set_cost(appraiser.budget().PilotCost(move, kPilotShare));
     pilot.set_forgone(forgone);
     if (!move.modelled) continue;
-    pilot.set_value(ValueOfPilot(appraiser, course, move, choices));
-    // It must also be enough to see beside the error of the gains themselves.
-    const v1::Estimate& gain = appraisal.ranked.gain();
-    pilot.set_worthwhile(pilot.value() > forgone + 0.01 * (gain.high() - gain.low()));
+    pilot.set_value(ValueOfPilot(appraiser, course, move, appraisals));
+    pilot.set_worthwhile(pilot.value() > forgone + sampling_error);
   }
   std::stable_sort(pilots.begin(), pilots.end(), [](const auto& a, const auto& b) {
     return std::pair(a.worthwhile(), a.value()) > std::pair(b.worthwhile(), b.value());

@@ -39,20 +39,31 @@ bool Appraiser::Convincing(std::span<const double> gains) const {
   return ChanceOfGain(gains) >= confidence_;
 }
 
+const v1::MoveOutcome* Appraiser::OnTrial() const {
+  return !outcomes_.empty() && !outcomes_.back().settled() ? &outcomes_.back() : nullptr;
+}
+
+std::string Appraiser::GeneralObjection() const {
+  if (TotalRows(situation_.run.snapshot->blocks()) < kFewestPoints) return "it is too early to say";
+  if (situation_.shortlisted()) return "";
+  const Plan& plan = situation_.plan;
+  if (plan.warming_up && !plan.finished) return "the learning rate is still warming up";
+  if (!plan.has_lr && !situation_.model.traits().solver()) return "advice needs a logged lr";
+  return "";
+}
+
 std::string Appraiser::ObjectionFromHistory(const Move& move) const {
   if (situation_.plan.finished) return "";
   const std::string name = move.effect.cools ? "lr_cooldown" : move.name;
   for (const v1::MoveOutcome& outcome : outcomes_) {
-    const std::string step = Count(outcome.applied_step());
     if (outcome.harmful() && outcome.move() == name) {
-      return absl::StrCat("it did harm at step ", step);
-    }
-    // Another change would spoil the comparison, but a cooldown cannot wait.
-    if (!outcome.settled() && !move.effect.cools) {
-      return absl::StrCat(outcome.move(), ", applied at step ", step, ", is still being judged");
+      return absl::StrCat("it did harm at step ", Count(outcome.applied_step()));
     }
   }
-  return !move.repeatable && WasApplied(situation_.run, name) ? "it has been applied already" : "";
+  if (!move.repeatable && WasApplied(situation_.run, name)) return "it has been applied already";
+  // Another change would spoil the comparison, but a cooldown cannot wait.
+  if (OnTrial() == nullptr || move.effect.cools) return "";
+  return absl::StrCat(OnTrial()->move(), " is still being judged");
 }
 
 // Lowering the noise pays at once, and the progress that it gives up is missed only later.
@@ -75,12 +86,9 @@ std::string Appraiser::Objection(const Move& move) const {
     return "its pilot diverged";
   }
   if (std::string objection = ObjectionFromHistory(move); !objection.empty()) return objection;
-  const Plan& plan = situation_.plan;
-  if (TotalRows(situation_.run.snapshot->blocks()) < kFewestPoints) return "it is too early to say";
-  if (situation_.shortlisted()) return "";
-  if (plan.warming_up && !plan.finished) return "the learning rate is still warming up";
-  if (!plan.has_lr && !situation_.model.traits().solver()) return "no learning rate is logged";
-  if (!plan.end_known && (move.needs_end || (move.repeatable && PaysOnlyIfRunEndsSoon(move)))) {
+  if (std::string objection = GeneralObjection(); !objection.empty()) return objection;
+  if (!situation_.shortlisted() && !situation_.plan.end_known &&
+      (move.needs_end || (move.repeatable && PaysOnlyIfRunEndsSoon(move)))) {
     return "it depends on when the run ends, and no end is planned";
   }
   return "";
@@ -121,7 +129,7 @@ Appraisal Appraiser::Appraise(const Move& move) const {
     ranked.set_reason("it needs a pilot");
   } else if (!Convincing(appraisal.gains)) {
     ranked.set_reason(ranked.gain().high() <= 0 ? "it would not gain" : "its gain is uncertain");
-  } else if (!move.doubt.empty() && !piloted) {
+  } else if (!Trusted(move)) {
     ranked.set_reason(absl::StrCat("it needs a pilot: ", move.doubt));
   } else {
     ranked.set_eligible(true);

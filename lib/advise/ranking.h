@@ -28,13 +28,19 @@ class Appraiser {
 
   Appraisal Appraise(const Move& move) const;
 
-  // Why `move` may not be recommended whatever it gains, short of a veto. Empty if it may.
-  std::string Objection(const Move& move) const;
+  // Why no move at all may be recommended yet. Empty if one may.
+  std::string GeneralObjection() const;
+
+  // The move that was applied last, while it is still being judged. Null if there is none.
+  const v1::MoveOutcome* OnTrial() const;
 
   // Whether so many of `gains` are positive that a move with them is eligible.
   bool Convincing(std::span<const double> gains) const;
 
   bool Piloted(const Move& move) const { return pilots_.beliefs.moves.contains(move.name); }
+
+  // It has no doubt that is still waiting for a pilot.
+  bool Trusted(const Move& move) const { return move.doubt.empty() || Piloted(move); }
 
   const Situation& situation() const { return situation_; }
   const Response& response() const { return response_; }
@@ -43,6 +49,8 @@ class Appraiser {
   double confidence() const { return confidence_; }
 
  private:
+  // Why `move` may not be recommended whatever it gains, short of a veto. Empty if it may.
+  std::string Objection(const Move& move) const;
   std::string ObjectionFromHistory(const Move& move) const;
   bool PaysOnlyIfRunEndsSoon(const Move& move) const;
 

@@ -57,12 +57,15 @@ const Appraisal* Find(std::span<const Appraisal> appraisals, absl::string_view n
 std::string Alternative(const Appraiser& appraiser, std::span<const Appraisal> appraisals,
                         const v1::Guidance& guidance) {
   const Situation& situation = appraiser.situation();
-  // These are offered only where the probes or the held-out loss call for them.
-  for (const char* name : {"clipping", "polyak_step", "loss_proportional_step", "perturbation"}) {
+  const v1::Remedies& remedies = situation.report.theory().remedies();
+  for (const auto& [applies, name] : {std::pair(remedies.has_clip(), "clipping"),
+        {remedies.has_polyak_step(), "polyak_step"},
+        {remedies.has_loss_proportional_step(), "loss_proportional_step"},
+        {remedies.has_perturb(), "perturbation"},
+        {situation.report.progress().has_overfitting(), "regularisation"}}) {
     const Appraisal* remedy = Find(appraisals, name);
-    if (remedy != nullptr && remedy->open && remedy->gains.empty()) {
-      return absl::StrCat("no move is sure to gain, but try this in a pilot: ",
-                          remedy->move.action);
+    if (applies && remedy != nullptr && remedy->open && remedy->gains.empty()) {
+      return absl::StrCat("try this in a pilot: ", remedy->move.action);
     }
   }
   if (!guidance.plans().empty() && guidance.plans(0).eligible()) {
@@ -70,15 +73,17 @@ std::string Alternative(const Appraiser& appraiser, std::span<const Appraisal> a
   }
   const Appraisal* cooldown = Find(appraisals, "lr_cooldown");
   const v1::Estimate noise = situation.model.RemovableNoise();
+  const bool typical = situation.model.floor().source == v1::SOURCE_PRIOR;
   const double gap = situation.model.traits().loss - situation.model.base();
   if (!situation.plan.end_known && cooldown != nullptr && !cooldown->ranked.has_veto() &&
       noise.low() > 0.01 * gap) {
-    return absl::StrCat(
-        "keep going, and end with a cooldown of the learning rate, which would take ",
-        Number(noise.value(), 2), " (", Number(noise.low(), 2), " to ", Number(noise.high(), 2),
-        ") off today's loss");
+    return absl::StrCat("keep going, and end with a cooldown of the learning rate, which ",
+                        typical ? "typically takes " : "would take ", Number(noise.value(), 2), " (",
+                        Number(noise.low(), 2), " to ", Number(noise.high(), 2), ") off ",
+                        typical ? "a loss like this" : "today's loss");
   }
-  if (const Appraisal* pilot = Find(appraisals, guidance.pilot_to_run())) {
+  // Where nothing is known of the noise, a pilot always has some value, which is no news.
+  if (const Appraisal* pilot = Find(appraisals, guidance.pilot_to_run()); pilot != nullptr && !typical) {
     return absl::StrCat("leave it alone, or try ", pilot->move.name, " in a pilot of ",
                         Count(guidance.pilots(0).steps()), " steps");
   }
@@ -90,9 +95,10 @@ v1::Recommendation LeaveAlone(const Appraiser& appraiser, std::span<const Apprai
   const Situation& situation = appraiser.situation();
   const char* opening =
       situation.plan.finished ? "keep these settings for the next run" : "leave it alone";
-  // What would bar even a move that changes nothing bars them all.
+  const v1::MoveOutcome* trial = appraiser.OnTrial();
   const std::string general =
-      appraiser.Objection({.name = "no_action", .action = "", .effect = {}, .repeatable = true});
+      trial != nullptr ? absl::StrCat(trial->move(), " is being judged until step ", Count(trial->judged_step()))
+                       : appraiser.GeneralObjection();
   if (!general.empty()) {
     return Make("no_action",
                 absl::StrCat(situation.plan.finished ? "no advice for the next run" : opening,

@@ -15,6 +15,9 @@ struct Calibration {
   double adam_step_scale = 0.85;
   // The variance of the batch gradient over that of the batch loss, where only the loss is logged.
   double variance_per_scatter = 75;
+  // That ratio holds at a loss of 1. It falls with the loss as a power between 0, for a
+  // cross-entropy, and 1, for a squared error.
+  double scatter_loss_power = 0;
   double measured_floor_spread = 0.5;
   double inferred_floor_spread = 0.8;
   // Where the floor comes from the run itself, its lags over those of large public runs.

@@ -77,11 +77,16 @@ std::vector<Decay> Candidates(const Rates& rates) {
   const Line line = FitLine(rates.steps, rates.lr);
   const Line exponential = FitLine(rates.steps, Map(rates.lr, log));
   const Line power = FitLine(Map(rates.steps, log), Map(rates.lr, log));
+  const double start = rates.steps.front();
+  const auto root = [=](double step) { return std::sqrt(step - start); };
+  const Line rooted = FitLine(Map(rates.steps, root), rates.lr);
   return {{"linear", [=](double step) { return std::max(line.At(step), 0.0); },
            -line.intercept / line.slope},
           {"exponential", [=](double step) { return std::exp(exponential.At(step)); }, {}},
           {"power-law", [=](double step) { return std::exp(power.At(std::log(step))); }, {}},
-          BestCosine(rates, rates.steps.front())};
+          {"square-root", [=](double step) { return std::max(rooted.At(root(step)), 0.0); },
+           start + std::pow(rooted.intercept / rooted.slope, 2)},
+          BestCosine(rates, start)};
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace optatlas {
 
 // A decay of the learning rate that is under way.
 struct Decay {
-  std::string name;  // "cosine", "linear", "exponential" or "power-law".
+  std::string name;  // Such as "cosine".
   std::function<double(double step)> lr;
   std::optional<double> end;  // The step at which it stops falling, if it ever does.
 };
