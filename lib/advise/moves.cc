@@ -31,10 +31,11 @@ void CheckStability(const Situation& situation, Move& move) {
   const LossModel& model = situation.model;
   const v1::StepAdvice& step = situation.report.theory().step();
   const bool higher_lr = move.effect.lr_factor > 1;
-  if (higher_lr && step.has_smoothness() && model.traits().solver() &&
-      move.lr * step.smoothness() >= 2) {
-    move.objection =
-        absl::StrCat("a step above 2/L = ", Number(2 / step.smoothness(), 3), " diverges");
+  const double smoothness = std::max(step.smoothness(), situation.run.settings.smoothness());
+  // The limit on lr * L. Nesterov's method has the lower one.
+  const double limit = model.traits().ceiling == v1::CEILING_ACCELERATED ? 4.0 / 3 : 2;
+  if (higher_lr && model.traits().solver() && move.lr * smoothness >= limit) {
+    move.objection = absl::StrCat("a step above ", Number(limit / smoothness, 3), " is unstable");
   } else if (higher_lr && situation.report.theory().at_edge_of_stability()) {
     move.doubt = "the run is at the edge of stability";
   } else if (model.traits().solver()) {

@@ -61,6 +61,10 @@ v1::TwoStepPlan PlanOf(const Appraiser& appraiser, const Pair& pair) {
 void ListPlans(const Appraiser& appraiser, std::span<const Appraisal> appraisals,
                v1::Guidance& guidance) {
   const Simulator& simulator = appraiser.simulator();
+  double best_single = 0;
+  for (const Appraisal& single : appraisals) {
+    if (single.ranked.eligible()) best_single = std::max(best_single, single.ranked.gain().value());
+  }
   std::vector<Pair> pairs;
   for (const Appraisal& first : appraisals) {
     const Move& move = first.move;
@@ -71,9 +75,10 @@ void ListPlans(const Appraiser& appraiser, std::span<const Appraisal> appraisals
     for (Move& second : Sequels(appraiser.situation(), first, appraisals)) {
       if (appraiser.budget().VetoOf(move, &second)) continue;
       const double gain = simulator.CentralGain(move, &second);
-      // Without smoothing there is nothing to accelerate.
-      const double second_alone = move.name == "smoothing" ? 0 : simulator.CentralGain(second);
-      if (gain > kMargin * std::max({first.ranked.gain().value(), second_alone, 0.0})) {
+      // Without smoothing there is nothing to accelerate, so that pair has no rival in one step.
+      const double rival =
+          move.name == "smoothing" ? 0 : std::max(simulator.CentralGain(second), best_single);
+      if (gain > kMargin * std::max(first.ranked.gain().value(), rival)) {
         pairs.push_back({&first, std::move(second), gain});
       }
     }

@@ -163,6 +163,8 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
     dynamics.speed_power = kAdaptiveSpeedPower;
     dynamics.noise_power = kAdaptiveNoisePower;
   }
+  // Under momentum, time runs as the root of the step (Su, Boyd and Candes, 2016).
+  if (traits.solver() && traits.ceiling == v1::CEILING_ACCELERATED) dynamics.speed_power = 0.5;
   double longest = dynamics.reference_lr > 0 ? ClockOf(dynamics, model.history_) : 0;
   if (!(longest > 1e-9)) return std::nullopt;
   for (const RunView* sibling : siblings) {
@@ -201,6 +203,7 @@ bool LossModel::AdoptTemplate(const RunView& run, const v1::Ceiling& ceiling) {
   const double log_gap = std::log(latest.loss - base_) - per_step * (steps_.back() - latest.step);
   if (!(slope > 0) || !Usable(slope) || !Usable(log_gap) || !Usable(relative)) return false;
   least_error_ = kLeastError;
+  if (!run.settings.has_f_star()) base_error_ = std::fmin(Deviation(ceiling.floor()), GapOf(log_gap));
   fit_ = CurveFit::Known(now().clock, {log_gap, 0}, {slope, slope * relative}, linear ? -1 : 0);
   return true;
 }
@@ -254,8 +257,10 @@ v1::Estimate LossModel::Loss(const Position& position) const {
   const double departure =
       position.clock > now().clock ? std::hypot(kProgressError * progress, kNoiseError * noise) : 0;
   const double reach = kZ90 * std::hypot(log_gap.deviation, departure, least_error_);
-  return EstimateOf(base_ + GapOf(log_gap.mean), base_ + GapOf(log_gap.mean - reach),
-                    base_ + GapOf(log_gap.mean + reach));
+  // An error in the base matters as far as the loss has come down to it.
+  const double shift = kZ90 * base_error_ * -std::expm1(std::min(progress, 0.0));
+  return EstimateOf(base_ + GapOf(log_gap.mean), base_ + GapOf(log_gap.mean - reach) - shift,
+   base_ + GapOf(log_gap.mean + reach) + shift);
 }
 
 double LossModel::OddsSpread() const {

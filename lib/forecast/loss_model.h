@@ -74,6 +74,7 @@ class LossModel {
   std::vector<double> steps_;  // Of each position.
   std::vector<Position> positions_;
   double base_ = 0;
+  double base_error_ = 0;
   double odds_ = 0;
   double least_error_ = 0;
   int siblings_used_ = 0;

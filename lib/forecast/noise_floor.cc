@@ -57,7 +57,7 @@ NoiseFloor EstimateNoiseFloor(const Traits& traits, double gap, double peak_lr,
   if (traits.solver()) {
     if (traits.ceiling != v1::CEILING_NONSMOOTH) return {};
     // A subgradient method chatters about a kink, by an amount that is proportional to its step.
-    return {.odds = 3, .lr = traits.mean_lr, .spread = 1, .source = v1::SOURCE_CEILING};
+    return {.odds = 9, .lr = traits.mean_lr, .spread = 0.7, .source = v1::SOURCE_CEILING};
   }
   if (traits.interpolates) return {};
   const NoiseFloor usual = UsualFloor(peak_lr);

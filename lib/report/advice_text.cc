@@ -87,9 +87,9 @@ std::string GuidanceText(const v1::Report& report) {
     if (tuning.move() == report.recommendation().move()) continue;
     line(absl::StrCat("Best setting (", tuning.move(), "): ", tuning.text(), "."));
   }
-  if (!guidance.plans().empty() && guidance.plans(0).eligible()) {
+  if (!guidance.plans().empty()) {
     const v1::TwoStepPlan& plan = guidance.plans(0);
-    line(absl::StrCat("In two steps: ", plan.text(), ", for ",
+    line(absl::StrCat(plan.eligible() ? "In two steps: " : "In two steps, if less surely: ", plan.text(), ", for ",
                       GainText(guidance.score(), plan.gain()), "."));
   }
   if (!guidance.pilot_to_run().empty()) {
