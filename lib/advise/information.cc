@@ -32,13 +32,15 @@ double ValueOfPilot(const Appraiser& appraiser, const Course& course, const Move
   std::array<double, kOutcomes> best_after{};
   for (const Appraisal& choice : appraisals) {
     const bool trusted = appraiser.Trusted(choice.move);
-    if (!choice.open || choice.gains.empty() || !(trusted || choice.move.name == move.name)) continue;
+    if (!choice.open || choice.gains.empty() || !(trusted || choice.move.name == move.name))
+      continue;
     // Held within their interval, so that one divergent draw does not set the value.
     const v1::Estimate& interval = choice.ranked.gain();
     std::array<double, kOutcomes> after{};
     for (size_t i = 0; i < kDraws; ++i) {
       after[i * kOutcomes / kDraws] +=
-          std::clamp(choice.gains[shown[i].second], interval.low(), interval.high()) * kOutcomes / kDraws;
+          std::clamp(choice.gains[shown[i].second], interval.low(), interval.high()) * kOutcomes /
+          kDraws;
     }
     for (size_t k = 0; k < kOutcomes; ++k) best_after[k] = std::max(best_after[k], after[k]);
     if (trusted) best_now = std::max(best_now, Mean(after));
@@ -52,7 +54,7 @@ void ValuePilots(const Appraiser& appraiser, std::span<const Appraisal> appraisa
                  v1::Guidance& guidance) {
   const Situation& situation = appraiser.situation();
   if (situation.plan.finished || appraisals.empty()) return;
-  
+
   const Course course = CourseAhead(situation, 4, kPilotShare);
   const double forgone = std::max(appraiser.simulator().GainOfMoreSteps(kPilotShare), 0.0);
 

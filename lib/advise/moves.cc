@@ -185,7 +185,8 @@ Move Cooldown(const Situation& situation, const std::string& name, double start)
 }
 
 // Adam divides each coordinate by its noise, so it acts like SGD at the rate
-// kAdamLr * sqrt(parameters / variance), with a gain in speed from the rescaling.
+// kAdamLr * sqrt(parameters / variance), with a gain in speed from the rescaling. Its noise
+// grows more slowly than that rate, as the gradients shrink where it is high.
 std::optional<Effect> AdamEffect(const LossModel& model, const Calibration& calibration) {
   const Traits& traits = model.traits();
   const bool measured = traits.batch_grad_variance > 0;
@@ -193,9 +194,9 @@ std::optional<Effect> AdamEffect(const LossModel& model, const Calibration& cali
                        std::sqrt(traits.parameters / BatchGradVariance(traits, calibration)) /
                        (traits.lr / (1 - traits.momentum));
   if (!(ratio > 1e-6 && ratio < 1e6) || traits.parameters > kSmallModel) return std::nullopt;
-  const double spread = (measured ? 2 : 3) * calibration.response_spread;
+  const double spread = (measured ? 1.5 : 2.5) * calibration.response_spread;
   return Effect{.speed = calibration.adam_speed * ratio,
-                .noise = calibration.adam_noise * ratio,
+                .noise = calibration.adam_noise * std::pow(ratio, 0.6),
                 .speed_spread = spread,
                 .noise_spread = spread};
 }

@@ -21,7 +21,7 @@ constexpr size_t kParts = 3, kLegsPerPart = 4, kLegs = kParts * kLegsPerPart;
 constexpr int kOwn = kUnknowns - kShared;
 constexpr double kFewestPoints = 6;
 // Two runs on different batches drift apart by this share of their noise, for longer than a part.
-constexpr double kWander = 0.15;
+constexpr double kWander = 0.25;
 
 // A run's points after a branch, placed by the steps at the parent's batch size.
 struct Branch {

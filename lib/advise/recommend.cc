@@ -58,7 +58,8 @@ std::string Alternative(const Appraiser& appraiser, std::span<const Appraisal> a
                         const v1::Guidance& guidance) {
   const Situation& situation = appraiser.situation();
   const v1::Remedies& remedies = situation.report.theory().remedies();
-  for (const auto& [applies, name] : {std::pair(remedies.has_clip(), "clipping"),
+  for (const auto& [applies, name] :
+       {std::pair(remedies.has_clip(), "clipping"),
         {remedies.has_polyak_step(), "polyak_step"},
         {remedies.has_loss_proportional_step(), "loss_proportional_step"},
         {remedies.has_perturb(), "perturbation"},
@@ -78,12 +79,13 @@ std::string Alternative(const Appraiser& appraiser, std::span<const Appraisal> a
   if (!situation.plan.end_known && cooldown != nullptr && !cooldown->ranked.has_veto() &&
       noise.low() > 0.01 * gap) {
     return absl::StrCat("keep going, and end with a cooldown of the learning rate, which ",
-                        typical ? "typically takes " : "would take ", Number(noise.value(), 2), " (",
-                        Number(noise.low(), 2), " to ", Number(noise.high(), 2), ") off ",
+                        typical ? "typically takes " : "would take ", Number(noise.value(), 2),
+                        " (", Number(noise.low(), 2), " to ", Number(noise.high(), 2), ") off ",
                         typical ? "a loss like this" : "today's loss");
   }
   // Where nothing is known of the noise, a pilot always has some value, which is no news.
-  if (const Appraisal* pilot = Find(appraisals, guidance.pilot_to_run()); pilot != nullptr && !typical) {
+  if (const Appraisal* pilot = Find(appraisals, guidance.pilot_to_run());
+      pilot != nullptr && !typical) {
     return absl::StrCat("leave it alone, or try ", pilot->move.name, " in a pilot of ",
                         Count(guidance.pilots(0).steps()), " steps");
   }
@@ -97,8 +99,9 @@ v1::Recommendation LeaveAlone(const Appraiser& appraiser, std::span<const Apprai
       situation.plan.finished ? "keep these settings for the next run" : "leave it alone";
   const v1::MoveOutcome* trial = appraiser.OnTrial();
   const std::string general =
-      trial != nullptr ? absl::StrCat(trial->move(), " is being judged until step ", Count(trial->judged_step()))
-                       : appraiser.GeneralObjection();
+      trial != nullptr
+          ? absl::StrCat(trial->move(), " is being judged until step ", Count(trial->judged_step()))
+          : appraiser.GeneralObjection();
   if (!general.empty()) {
     return Make("no_action",
                 absl::StrCat(situation.plan.finished ? "no advice for the next run" : opening,

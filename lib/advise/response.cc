@@ -9,9 +9,6 @@ namespace {
 // The slope ahead differs from today's by about this share, and the shape by this much.
 constexpr double kSlopeError = 0.25;
 constexpr double kShapeError = 0.25;
-// The linear growth of the floor holds only far from instability. Beyond it a run takes damage
-// that grows with the square of the added noise, and that no later decay undoes.
-constexpr double kDamage = 2;
 
 // Progress is positive, but a noisy run's fitted slope need not be. This is the posterior of its
 // logarithm, under a Student's t prior about the usual slope.
@@ -44,7 +41,7 @@ double Accelerated(double steps, double lr_factor, double most) {
 }  // namespace
 
 Response::Response(const LossModel& model, const Calibration& calibration)
-    : model_(model), odds_spread_(model.OddsSpread()) {
+    : model_(model), damage_(calibration.damage), odds_spread_(model.OddsSpread()) {
   const Gaussian slope = model.fit().Slope(model.now().clock);
   if (model.from_ceiling()) {
     log_slope_ = {std::log(slope.mean),
@@ -143,7 +140,7 @@ double Response::Change(const Run& run, const Factors& factors, const Waypoint& 
   // The run has been stable at the reference rate, whose level is 1.
   if (waypoint.peak_level > 1) {
     const double added = run.odds * factors.noise * (waypoint.peak_level - 1);
-    change += std::log1p(kDamage * added * added);
+    change += std::log1p(damage_ * added * added);
   }
   return change;
 }

@@ -72,6 +72,7 @@ class Response {
   double Level(const PerLag& noise) const;
 
   const LossModel& model_;
+  double damage_;
   Gaussian log_slope_;
   Gaussian shape_;
   double odds_spread_ = 0;

@@ -12,6 +12,9 @@ namespace {
 constexpr size_t kLegs = 64;
 // Scores that depend on the whole path look at it after every so many legs.
 constexpr size_t kLegsPerLook = 8;
+// However well a pilot is measured, the speed that it shows may not last to the horizon.
+// This share of its prior spread remains.
+constexpr double kCarryShare = 0.4;
 constexpr int kLuck = kUnknowns;  // The stream of draws after those of the unknowns.
 
 // The finished run's own rates, against the steps from its start.
@@ -128,9 +131,11 @@ Draws Simulator::Gains(const Move& first, const Move* second) const {
   const LossModel& model = situation_.model;
   const bool averaged = model.floor().source == v1::SOURCE_PRIOR || score_ == v1::SCORE_AREA;
   const double luck = situation_.calibration.luck / (averaged ? 3 : 1);
+  const bool piloted = beliefs_.moves.contains(first.name);
   Draws gains = NormalDraws(situation_.options.seed(), first.name, kLuck);
   for (size_t d = 0; d < kDraws; ++d) {
-    const Response::Factors factors = Response::FactorsUnder(route, unknowns[d]);
+    Response::Factors factors = Response::FactorsUnder(route, unknowns[d]);
+    if (piloted) factors.speed *= std::exp(-kCarryShare * route.speed_spread * gains[d]);
     const double noise = response_.NoiseAt(runs_[d], factors, route.waypoints.back()) +
                          response_.NoiseAt(runs_[d], {}, plan_.waypoints.back());
     const double deviation = std::hypot(luck * std::min(noise, 1.0), model.least_error() / 2);

@@ -68,8 +68,9 @@ void ListPlans(const Appraiser& appraiser, std::span<const Appraisal> appraisals
   std::vector<Pair> pairs;
   for (const Appraisal& first : appraisals) {
     const Move& move = first.move;
-    
-    if (!first.open || first.gains.empty() || !appraiser.Trusted(move) || move.needs_end || move.name == "lr_set") {
+
+    if (!first.open || first.gains.empty() || !appraiser.Trusted(move) || move.needs_end ||
+        move.name == "lr_set") {
       continue;
     }
     for (Move& second : Sequels(appraiser.situation(), first, appraisals)) {

@@ -10,7 +10,7 @@ namespace optatlas {
 namespace {
 
 // These were chosen on public training curves.
-constexpr double kAdaptiveSpeedPower = 0.7;
+constexpr double kAdaptiveSpeedPower = 0.75;
 constexpr double kAdaptiveNoisePower = 0.9;
 constexpr PerLag kLagShares = {0.003, 0.015, 0.08};  // Of the longest run's clock.
 // How far the future departs from the fit: shares of the predicted progress, and of the predicted
@@ -203,7 +203,8 @@ bool LossModel::AdoptTemplate(const RunView& run, const v1::Ceiling& ceiling) {
   const double log_gap = std::log(latest.loss - base_) - per_step * (steps_.back() - latest.step);
   if (!(slope > 0) || !Usable(slope) || !Usable(log_gap) || !Usable(relative)) return false;
   least_error_ = kLeastError;
-  if (!run.settings.has_f_star()) base_error_ = std::fmin(Deviation(ceiling.floor()), GapOf(log_gap));
+  if (!run.settings.has_f_star())
+    base_error_ = std::fmin(Deviation(ceiling.floor()), GapOf(log_gap));
   fit_ = CurveFit::Known(now().clock, {log_gap, 0}, {slope, slope * relative}, linear ? -1 : 0);
   return true;
 }
@@ -260,7 +261,7 @@ v1::Estimate LossModel::Loss(const Position& position) const {
   // An error in the base matters as far as the loss has come down to it.
   const double shift = kZ90 * base_error_ * -std::expm1(std::min(progress, 0.0));
   return EstimateOf(base_ + GapOf(log_gap.mean), base_ + GapOf(log_gap.mean - reach) - shift,
-   base_ + GapOf(log_gap.mean + reach) + shift);
+                    base_ + GapOf(log_gap.mean + reach) + shift);
 }
 
 double LossModel::OddsSpread() const {

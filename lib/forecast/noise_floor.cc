@@ -42,8 +42,7 @@ double RelianceOnUsual(double parameters) {
 
 double BatchGradVariance(const Traits& traits, const Calibration& calibration) {
   if (traits.batch_grad_variance > 0) return traits.batch_grad_variance;
-  const double inferred = calibration.variance_per_scatter * traits.batch_loss_variance /
- std::pow(std::abs(traits.loss), calibration.scatter_loss_power);
+  const double inferred = calibration.variance_per_scatter * traits.batch_loss_variance;
   if (!(inferred > 0) || !Usable(inferred)) return kNaN;
   // The squared norm bounds the variance, and is close to it once noise matters.
   const double bound = traits.grad_square;

@@ -89,8 +89,8 @@ std::string GuidanceText(const v1::Report& report) {
   }
   if (!guidance.plans().empty()) {
     const v1::TwoStepPlan& plan = guidance.plans(0);
-    line(absl::StrCat(plan.eligible() ? "In two steps: " : "In two steps, if less surely: ", plan.text(), ", for ",
-                      GainText(guidance.score(), plan.gain()), "."));
+    line(absl::StrCat(plan.eligible() ? "In two steps: " : "In two steps, if less surely: ",
+                      plan.text(), ", for ", GainText(guidance.score(), plan.gain()), "."));
   }
   if (!guidance.pilot_to_run().empty()) {
     const v1::PilotValue& pilot = guidance.pilots(0);
