@@ -214,9 +214,9 @@ LogOr OpenFolder(const std::string& folder, const ReadOptions& options) {
     if (!failure.message().empty()) first_failure.Update(failure);
   }
   if (!first_failure.ok()) return first_failure;
-  return absl::Status(
-      options.follow ? absl::StatusCode::kUnavailable : absl::StatusCode::kNotFound,
-      absl::StrCat(folder, " holds no log with a training loss; name the log's file"));
+  const std::string lack = absl::StrCat(folder, " holds no log with a training loss");
+  return options.follow ? absl::UnavailableError(lack + " yet")
+                        : absl::NotFoundError(lack + "; name the log's file");
 }
 
 }  // namespace
