@@ -101,6 +101,7 @@ class Law {
 
   // Each is NaN if the template has none, or could not be fitted.
   double floor() const { return floor_; }
+  double gap() const { return gap_; }
   double exponent() const { return exponent_; }
   double rate() const { return rate_; }  // E-folds a step.
 
@@ -129,6 +130,7 @@ v1::TemplateFit DescribeTemplate(const Trials& trials, v1::CeilingLabel label, c
     return trials.Estimate([&](const Verdict& v) { return (Law(v, label, end).*part)(); });
   };
   if (v1::Estimate floor = estimate(&Law::floor); floor.has_value()) *fit.mutable_floor() = floor;
+  if (const v1::Estimate gap = estimate(&Law::gap); gap.has_value()) fit.set_gap(gap.value());
   if (label == v1::CEILING_NOISE) {
     const v1::Estimate wander =
         trials.Estimate([](const Verdict& v) { return v.level ? v.level->wander : kNaN; });
@@ -164,10 +166,11 @@ void AddCurvature(const Trials& trials, const Clues& clues, const v1::RunSetting
       trials.Estimate([&](const Verdict& verdict) { return settings.smoothness() / mu(verdict); });
 }
 
-void AddStepsToTarget(const Trials& trials, const Block& end, double target, v1::Ceiling& ceiling) {
+void AddStepsToTarget(const Trials& trials, v1::CeilingLabel label, const Block& end, double target,
+                      v1::Ceiling& ceiling) {
   constexpr double kNever = 1e18;
   v1::Estimate steps = trials.Estimate([&](const Verdict& verdict) {
-    const double step = Law(verdict, ceiling.label(), end).StepOf(target);
+    const double step = Law(verdict, label, end).StepOf(target);
     return std::clamp(step - static_cast<double>(end.last_step), 1.0, kNever);
   });
   if (!steps.has_value() || steps.value() >= kNever) return;
@@ -211,8 +214,9 @@ v1::Ceiling NameCeiling(const Regime& regime, const Clues& clues, const v1::RunS
   };
   const PowerCurve curve(stretch_of(windows[Windows::kCount / 2]), f_star);
   for (const v1::CeilingLabel label : kCeilings) {
-    const v1::TemplateFit& fit = *ceiling.add_templates() =
-        DescribeTemplate(trials, label, end, curve);
+    v1::TemplateFit& fit = *ceiling.add_templates() = DescribeTemplate(trials, label, end, curve);
+    const std::span<const Block> stretch = windows[Windows::kCount / 2].StretchFor(label);
+    if (!stretch.empty()) *fit.mutable_window() = WindowOf(stretch);
 
     if (!Binds(trials, label)) continue;
     ceiling.set_label(label);
@@ -234,11 +238,16 @@ v1::Ceiling NameCeiling(const Regime& regime, const Clues& clues, const v1::RunS
     const v1::Estimate exponent = trials.Estimate([](const Verdict& verdict) {
       return verdict.power && verdict.power->Telling() ? verdict.power->exponent : kNaN;
     });
-    if (exponent.has_value()) *ceiling.mutable_exponent() = exponent;
+    if (!exponent.has_value()) return ceiling;
+    *ceiling.mutable_exponent() = exponent;
+    // At one learning rate, a network keeps to its power law even though it has no label.
+    if (target && clues.steady_lr && !regime.rounding_step)
+      AddStepsToTarget(trials, v1::CEILING_SUBLINEAR, end, *target, ceiling);
     return ceiling;
   }
   if (ceiling.label() == v1::CEILING_CURVATURE) AddCurvature(trials, clues, settings, end, ceiling);
-  if (target && !regime.rounding_step) AddStepsToTarget(trials, end, *target, ceiling);
+  if (target && !regime.rounding_step)
+    AddStepsToTarget(trials, ceiling.label(), end, *target, ceiling);
   return ceiling;
 }
 

@@ -245,7 +245,11 @@ LevelFit LevelCurve::Fit(std::span<const double> weights) const {
     fit.shift = std::max(fit.shift, std::abs(sum) / error);
   }
   const Line line = FitLine(log_step_, rank_, weights);
-  fit.trend = line.slope == 0 ? 0 : line.slope / line.slope_error;
+  // Residuals with a correlation r between neighbours leave (1 - r) / (1 + r) of the information.
+  // Beyond a half, they are the bend of a real trend rather than noise.
+  const double residuals = line.residual * line.residual * (count - 2);
+  const double r = std::clamp(1 - differences / residuals, 0.0, 0.5);
+  fit.trend = line.slope == 0 ? 0 : line.slope / line.slope_error * std::sqrt((1 - r) / (1 + r));
   return fit;
 }
 

@@ -99,11 +99,12 @@ struct LevelFit {
 // Works on ranks, so that heavy tails and spikes count for little.
 class LevelCurve {
  public:
+  static constexpr size_t kFewestBins = 8;  // For a fit to mean anything.
+
   explicit LevelCurve(std::span<const Block> window);
 
   size_t size() const { return rank_.size(); }
 
-  // Needs at least three bins.
   LevelFit Fit(std::span<const double> weights = {}) const;
   // The trimmed mean of the losses.
   double Floor(std::span<const double> weights = {}) const;

@@ -85,28 +85,51 @@ std::span<const Block> Recent(std::span<const Block> blocks, double share) {
 // leaves out the decay, whose gain comes from less noise and not from travel. Where no learning
 // rate shows the decay, a later half that follows no power law is left out instead.
 void AddExponent(const RunView& run, uint64_t seed, v1::Progress& progress) {
-  constexpr int kResamples = 40;
+  constexpr int kResamples = 15;  // For each window.
   constexpr int kHalvings = 3;
-  std::span<const Block> blocks = run.snapshot->blocks();
+  const std::span<const Block> blocks = run.snapshot->blocks();
   const bool by_lr = blocks.front().cumulative_lr >= 0;
   const double peak = Merge(blocks).max_lr;
-  while (blocks.size() > 1 && blocks.back().lr < kPeakLr * peak) {
-    blocks = blocks.first(blocks.size() - 1);
-  }
+  const auto held = std::find_if(blocks.rbegin(), blocks.rend() - 1,
+                                 [&](const Block& block) { return !(block.lr < kPeakLr * peak); });
+  // A rate that decays from the outset, as 1 / sqrt(step) does, leaves no stretch before its decay.
   int64_t end = blocks.back().last_step;
-  for (int halvings = 0; halvings < kHalvings; ++halvings, end /= 2) {
-    const std::span<const Block> window = Between(blocks, end / 8, end);
-    const PowerCurve curve(window, FStar(run.settings), by_lr);
-    if (!curve.usable()) return;
-    const PowerFit fit = curve.Fit();
-    if (!fit.Telling()) continue;
-    Random random(seed);
-    std::vector<double> exponents(kResamples);
-    for (double& p : exponents) p = curve.Fit(BootstrapWeights(curve.size(), random)).exponent;
-    *progress.mutable_exponent() = BootstrapEstimate(fit.exponent, exponents);
-    *progress.mutable_exponent_window() = WindowOf(window);
-    return;
+  if (held->last_step > end / 20) end = held->last_step;
+
+  Random random(seed);
+  std::vector<double> exponents, resamples;
+  for (int halvings = 0; halvings < kHalvings && exponents.empty(); ++halvings, end /= 2) {
+    for (const int span : {8, 16, 32}) {
+      const std::span<const Block> window = Between(blocks, end / span, end);
+      const PowerCurve curve(window, FStar(run.settings), by_lr);
+      const PowerFit fit = curve.usable() ? curve.Fit() : PowerFit();
+      if (!fit.Telling()) continue;
+      exponents.push_back(fit.exponent);
+      for (int i = 0; i < kResamples; ++i) {
+        resamples.push_back(curve.Fit(BootstrapWeights(curve.size(), random)).exponent);
+      }
+      *progress.mutable_exponent_window() = WindowOf(window);
+    }
   }
+  if (exponents.empty()) return;
+  *progress.mutable_exponent() = BootstrapEstimate(Median(exponents), resamples);
+}
+
+// The latest learning rate over the highest. NaN if none is logged.
+double LrShare(std::span<const Block> blocks) {
+  const double peak = Merge(blocks).max_lr;
+  // Some schedulers log a zero once they are done, though no step took it.
+  const bool stray = blocks.size() > 1 && blocks.back().lr == 0;
+  return blocks[blocks.size() - (stray ? 2 : 1)].lr / peak;
+}
+
+// The median of the latest losses: a spike in the last few is not yet the level of the loss.
+double LatestLevel(std::span<const Block> blocks) {
+  std::vector<double> losses;
+  for (const Block& block : blocks.last(std::min(blocks.size(), 2 * kFewestPoints))) {
+    losses.push_back(block.loss);
+  }
+  return Median(losses);
 }
 
 // The held-out loss has clearly risen since its best, while the training loss has clearly fallen.
@@ -153,8 +176,7 @@ class PhaseReader {
         ceiling_(ceiling),
         blocks_(run.snapshot->blocks()),
         now_(SmoothedLoss(blocks_)),
-        lr_share_(Merge(blocks_.last(std::min<size_t>(blocks_.size(), 2))).max_lr /
-                  Merge(blocks_).max_lr),
+        lr_share_(LrShare(blocks_)),
         movement_{.blocks = blocks_} {
     if (blocks_.size() < kFewestPoints) return;
     settled_ = regime.change ? Between(blocks_, regime.change->step) : blocks_;
@@ -196,9 +218,8 @@ class PhaseReader {
     }
     if (blocks_.size() < kFewestPoints) return std::nullopt;
 
-    // A spike in the last few points is not yet the level of the loss.
-    const Setback setback = FindSetback(
-        blocks_, std::min(now_.loss, Merge(LastShare(blocks_, 0.02)).loss), regime_.scatter);
+    const Setback setback =
+        FindSetback(blocks_, std::min(now_.loss, LatestLevel(blocks_)), regime_.scatter);
     const std::string rise = absl::StrCat(LossText(now_.loss, setback.excess), ", up from ",
                                           LossText(setback.best_loss, setback.excess),
                                           " near step ", Count(setback.best_step));
@@ -218,7 +239,7 @@ class PhaseReader {
     }
     const bool lasting = standing != nullptr && standing->outcome() == v1::OUTCOME_NOT_RECOVERING;
     const bool runaway = rising && regime_.scatter == 0;
-    if (!labelled && ((setback.undone && (lasting || runaway)) ||
+    if (!labelled && (setback.blown_up || (setback.undone && (lasting || runaway)) ||
                       (setback.clear && lasting && standing->kind() == v1::EVENT_DIVERGENCE))) {
       return Finding{v1::PHASE_DIVERGED, absl::StrCat("the run has diverged: the loss is ", rise)};
     }
@@ -246,7 +267,7 @@ class PhaseReader {
         blocks_[blocks_.size() - 1 - std::max<size_t>(blocks_.size() / 20, blocks_.size() > 1)];
     const Block& middle = blocks_[(blocks_.size() - 1) / 2];
     if (lr_share_ >= 1 && last.lr > earlier.lr && last.lr > 1.1 * middle.lr &&
-        earlier.lr >= middle.lr) {
+        (earlier.lr > middle.lr || &earlier <= &middle)) {
       return Finding{v1::PHASE_WARMING_UP,
                      absl::StrCat("the run is warming up: the learning rate has reached ",
                                   Number(last.lr, 3), " and the loss ", Loss())};
@@ -259,7 +280,7 @@ class PhaseReader {
 
   std::optional<Finding> Rest() const {
     const Block recent = Merge(Recent(blocks_, 0.1));
-    if (recent.max_lr == 0) {
+    if (recent.max_lr == 0 && movement_.direction == 0) {
       return Finding{v1::PHASE_PLATEAU,
                      absl::StrCat("the learning rate is 0, so the loss stays at ", Loss())};
     }
@@ -323,7 +344,7 @@ class PhaseReader {
   std::span<const Block> blocks_;
   std::span<const Block> settled_;  // Since the last change, if that leaves enough.
   Smoothed now_;
-  double lr_share_;  // Of the peak, overlooking one stray last value. NaN if none is logged.
+  double lr_share_;
   Movement movement_;
   bool slow_ = false;  // The movement is over more than the recent stretch.
 };
@@ -343,8 +364,8 @@ v1::Progress AssessProgress(const RunView& run, const Regime& regime, const v1::
 
   progress.set_scatter(regime.scatter);
   *progress.mutable_window() = WindowOf(movement.blocks);
-  *progress.mutable_gain() = NormalEstimate(movement.gain, movement.error);
   if (finding.phase == v1::PHASE_DIVERGED) return progress;
+  *progress.mutable_gain() = NormalEstimate(movement.gain, movement.error);
   if (ceiling.label() != v1::CEILING_CURVATURE && finding.phase != v1::PHASE_WARMING_UP) {
     AddExponent(run, seed, progress);
   }

@@ -25,8 +25,8 @@ std::span<const Block> From(std::span<const Block> blocks, double step) {
 std::optional<int64_t> LastJump(std::span<const Block> blocks, double Block::*low,
                                 double Block::*high, double factor) {
   constexpr size_t kSide = 3;
-  constexpr double kAbrupt =
-      3;  // Times the change within a side. The end of a linear decay gives 1.
+  // Times the change within a side. The end of a linear decay gives 1.
+  constexpr double kAbrupt = 3;
   for (size_t end = blocks.size(); end >= 2 * kSide + 1; --end) {
     // The jump may fall inside the block between the sides.
     const std::span<const Block> around = blocks.subspan(end - 2 * kSide - 1, 2 * kSide + 1);
@@ -35,10 +35,11 @@ std::optional<int64_t> LastJump(std::span<const Block> blocks, double Block::*lo
     if (!(left.*high > least * right.*low || right.*high > least * left.*low)) continue;
     const Block before = Merge(around.first(kSide)), after = Merge(around.last(kSide));
     const double drift = std::max(before.*high - before.*low, after.*high - after.*low);
-    const double lower = std::min(before.*high, after.*high),
-                 upper = std::max(before.*low, after.*low);
+    const double lower = std::min(before.*high, after.*high);
+    const double upper = std::max(before.*low, after.*low);
     if (upper > least * lower && upper - lower > kAbrupt * drift) {
-      return right.first_step;
+      const Block& middle = around[kSide];
+      return (middle.*low >= after.*low && middle.*high <= after.*high ? middle : right).first_step;
     }
   }
   return std::nullopt;

@@ -47,12 +47,28 @@ struct Band {
   double most_distance;
 };
 
+// Without f* the exponent of a 1/k descent comes out between 0.2 and 1.8 on an uneven spectrum, and
+// that of a 1/k^2 descent between 1.1 and 3. So the mechanism decides wherever it shows: the more
+// that a run reveals of it, the wider the band. Each band holds nearly all real optimizers of its
+// kind, and leaves out those of other kinds that reveal as much.
+constexpr Band kSublinearByGradients = {0.1, 2.3, 0.3};
+constexpr Band kSublinearByEvenSpeed = {0.1, 1.75, 0.3};
+constexpr Band kSublinearByShape = {0.1, 1.2, 0.3};
+constexpr Band kAcceleratedByMomentum = {1.1, 3.3, 0.5};
+constexpr Band kAcceleratedByBends = {1.7, 2.5, 0.12};
+constexpr Band kAcceleratedByShape = {1.85, 2.2, 0.04};
+constexpr Band kNonsmoothByGradients = {0.15, 1.2, 0.4};
+constexpr Band kNonsmoothByJitter = {0.3, 0.75, 0.25};
+constexpr Band kNonsmoothByHints = {0.3, 0.75, 0.1};
+constexpr Band kNonsmoothByShape = {0.45, 0.55, 0.02};
+
 // A descent that has turned geometric has left its power law, however long it followed one.
 Flags PowerFlags(const Regime& regime, const Verdict& verdict, const Band& band) {
   if (!verdict.power) return FlagBit(v1::FIT_TOO_SHORT);
   const PowerFit& fit = *verdict.power;
-  if (fit.distance > band.most_distance || Geometric(verdict) || !Foretells(regime, fit))
+  if (fit.distance > band.most_distance || Geometric(verdict) || !Foretells(regime, fit)) {
     return FlagBit(v1::FIT_POOR);
+  }
   return FlagIf(!Within(fit.exponent, band.least_exponent, band.most_exponent), v1::FIT_WRONG_RATE);
 }
 
@@ -131,7 +147,6 @@ bool SteadyLr(std::span<const Block> blocks) {
 
 Clues FindClues(const RunView& run, const Regime& regime) {
   constexpr int kBins = 8;
-
   Clues clues;
   const std::span<const Block> late = AtMostLast(regime, kLevelShare);
   if (late.empty()) return clues;
@@ -182,10 +197,11 @@ Verdict Windows::Judge(Random* random) const {
   if (power_.usable()) verdict.power = power_.Fit(weights(power_.size()));
   if (speed_.usable()) {
     verdict.geometric = speed_.Fit(weights(speed_.size()));
-    if (const double last = late_stretch_.back().last_loss; f_star_ && *f_star_ < last)
+    if (const double last = late_stretch_.back().last_loss; f_star_ && *f_star_ < last) {
       verdict.geometric->gap = last - *f_star_;
+    }
   }
-  if (level_.size() >= 8) {
+  if (level_.size() >= LevelCurve::kFewestBins && long_level_.size() >= LevelCurve::kFewestBins) {
     const std::vector<double> level_weights = weights(level_.size());
     verdict.level = level_.Fit(level_weights);
     verdict.level->trend = long_level_.Fit(weights(long_level_.size())).trend;
@@ -210,18 +226,11 @@ Flags Windows::CurvatureFlags(const Verdict& verdict) const {
   return flags | FlagIf(verdict.geometric->rate < kLeastFolds, v1::FIT_TOO_SHORT);
 }
 
-// Without f* the exponent of a 1/k descent comes out between 0.2 and 1.8 on an uneven spectrum, and
-// that of a 1/k^2 descent between 1.1 and 3. So the mechanism decides wherever it shows, and the
-// exponent only has to be plausible.
 Flags Windows::SublinearFlags(const Verdict& verdict) const {
   const bool plain = clues_.Plain();
   const bool even = !regime_.Trimmed() && !Bends(verdict);
-  return PowerFlags(regime_, verdict,
-                    {0.1,
-                     plain  ? 2.3
-                     : even ? 1.75
-                            : 1.2,
-                     0.3}) |
+  const Band by_loss = even ? kSublinearByEvenSpeed : kSublinearByShape;
+  return PowerFlags(regime_, verdict, plain ? kSublinearByGradients : by_loss) |
          FlagIf(!clues_.steady_lr, v1::FIT_WRONG_SCHEDULE) |
          FlagIf(!std::isnan(clues_.descent_ratio) && !plain, v1::FIT_WRONG_GRADIENTS) |
          FlagIf(regime_.scatter > 0, v1::FIT_NOISY) |
@@ -231,10 +240,8 @@ Flags Windows::SublinearFlags(const Verdict& verdict) const {
 Flags Windows::AcceleratedFlags(const Verdict& verdict) const {
   const double ratio = clues_.descent_ratio;
   const bool momentum = std::isnan(ratio) ? regime_.ripples : ratio >= kLeastMomentumRatio;
-  return PowerFlags(regime_, verdict,
-                    momentum         ? Band{1.1, 3.3, 0.5}
-                    : Bends(verdict) ? Band{1.7, 2.5, 0.12}
-                                     : Band{1.85, 2.2, 0.04}) |
+  const Band without = Bends(verdict) ? kAcceleratedByBends : kAcceleratedByShape;
+  return PowerFlags(regime_, verdict, momentum ? kAcceleratedByMomentum : without) |
          FlagIf(!clues_.steady_lr, v1::FIT_WRONG_SCHEDULE) |
          FlagIf(ratio < kLeastMomentumRatio, v1::FIT_WRONG_GRADIENTS) |
          FlagIf(regime_.scatter > 0, v1::FIT_NOISY);
@@ -248,15 +255,14 @@ Flags Windows::NonsmoothFlags(const Verdict& verdict) const {
   const bool scattered = regime_.scatter > 0;
   const bool jitters = scattered && (clues_.jitter_decay >= kLeastJitterDecay || clues_.zigzag);
 
-  // The more of the mechanism shows, the less the shape has to. Logging every other step can hide
-  // the jitter, and leave only the odd jolt.
-  Band band = {0.45, 0.55, 0.02};
+  // Logging every other step can hide the jitter, and leave only the odd jolt.
+  Band band = kNonsmoothByShape;
   if (cancelling && (clues_.zigzag || !scattered)) {
-    band = {0.15, 1.2, 0.4};
+    band = kNonsmoothByGradients;
   } else if (jitters || (scheduled && !scattered)) {
-    band = {0.3, 0.75, 0.25};
+    band = kNonsmoothByJitter;
   } else if (cancelling || (regime_.ripples && !scattered)) {
-    band = {0.3, 0.75, 0.1};
+    band = kNonsmoothByHints;
   }
   return PowerFlags(regime_, verdict, band) |
          FlagIf(!std::isnan(clues_.lr_decay) && !scheduled, v1::FIT_WRONG_SCHEDULE) |

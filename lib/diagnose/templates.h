@@ -36,8 +36,8 @@ inline constexpr double kLeastMomentumRatio = 4;
 // gains no more than a few steps would.
 inline constexpr double kMostKinkSteps = 5;
 
-// Standard errors by which a trend or a shift must stand out. Of stationary runs, about one in a
-// hundred exceeds each.
+// Standard errors by which a trend or a shift must stand out. A shift needs more, because it is the
+// largest of 31 and neighbouring bins are correlated.
 inline constexpr double kClearTrend = 2.5;
 inline constexpr double kClearShift = 4.3;
 // Where the bins are as much alike as unlike their neighbours.

@@ -43,7 +43,9 @@ Smoothed LineAtEnd(std::span<const Block> blocks, double scatter) {
     rows.push_back(block.rows);
   }
   // The end of a line through n evenly spaced points has the variance 4 s^2 / n.
-  return {FitLine(age, loss, rows).intercept, 2 * scatter / std::sqrt(TotalRows(blocks))};
+  const Block all = Merge(blocks);
+  return {std::clamp(FitLine(age, loss, rows).intercept, all.min_loss, all.max_loss),
+          2 * scatter / std::sqrt(TotalRows(blocks))};
 }
 
 }  // namespace
@@ -136,7 +138,9 @@ Setback FindSetback(std::span<const Block> blocks, double loss, double scatter) 
   setback.clear = setback.excess >
                   (scatter > 0 ? std::max(kScatters * scatter, kLeastShare * std::abs(best.loss))
                                : 2 * Quantum(blocks));
-  setback.undone = setback.clear && setback.excess > (blocks.front().loss - best.loss) / 2;
+  const double gained = blocks.front().loss - best.loss;
+  setback.undone = setback.clear && setback.excess > gained / 2;
+  setback.blown_up = setback.excess > 10 * std::max(gained, std::abs(best.loss));
   return setback;
 }
 

@@ -33,8 +33,9 @@ struct Setback {
   int64_t best_step = 0;
   double best_loss = 0;
   double excess = 0;
-  bool clear = false;   // It is well beyond the scatter, and large enough to matter.
-  bool undone = false;  // It is also most of what the run had gained.
+  bool clear = false;     // It is well beyond the scatter, and large enough to matter.
+  bool undone = false;    // It is also most of what the run had gained.
+  bool blown_up = false;  // It dwarfs both that and the best loss, whatever the scatter.
 };
 
 // `blocks` is the whole run, and not empty.

@@ -137,7 +137,7 @@ std::string WhyUnlabelled(const Snapshot& snapshot, const Regime& regime, const 
   // A schedule that is logged with few digits moves in jumps.
   const bool just_changed = regime.change && regime.Last(kLevelShare).empty();
   if (just_changed ? !SteadyLr(Between(snapshot.blocks(), regime.change->step / 4 * 3,
-                                       regime.change->step - 1))
+                                       regime.change->step / 20 * 19))
                    : !clues.steady_lr) {
     return absl::StrCat(
         "The learning rate follows a schedule, so the loss mixes progress with a change in its "
@@ -223,7 +223,8 @@ std::string TargetText(const v1::Ceiling& ceiling) {
                         steps.has_high() ? StepsText(steps.high()) : "never", ").");
   }
   if (!ceiling.has_floor()) {
-    return absl::StrCat("The loss has not reached ", loss, ", and no template says when it will.");
+    return absl::StrCat("The loss has not reached ", loss,
+                        ", and no steady rate says when it will.");
   }
   const double floor = ceiling.floor().value();
   return absl::StrCat("Without a change, ", loss, " is out of reach: the loss tends to ",

@@ -35,6 +35,10 @@ TEST(Progress, NamesEachPhase) {
   EXPECT_EQ(PhaseOf(With(points, v1::COLUMN_LOSS,
                          [](const Point& p) { return p.loss() + (p.step > 1800 ? 0.5 : 0); })),
             v1::PHASE_UNSTABLE);
+  const auto explode = [](const Point& p) {
+    return p.loss() * std::exp(std::max(StepOf(p) - 1970, 0.0));
+  };
+  EXPECT_EQ(PhaseOf(With(points, v1::COLUMN_LOSS, explode)), v1::PHASE_DIVERGED);
   points.back().Set(v1::COLUMN_LOSS, kNaN);
   EXPECT_EQ(PhaseOf(points), v1::PHASE_DIVERGED);
 
@@ -63,6 +67,14 @@ TEST(Progress, SmoothsTheLossAndMeasuresItsScatter) {
   EXPECT_NEAR(progress.scatter(), 0.1, 0.03);
   const double gain = 20 / std::sqrt(progress.window().first_step()) - 20 / std::sqrt(20'000);
   EXPECT_NEAR(progress.gain().value(), gain, 0.015);
+}
+
+TEST(Progress, ARunWithoutALabelStillGetsItsStepsToATarget) {
+  v1::ReportOptions options;
+  options.set_target(2 + 20 / std::sqrt(8000));
+  const v1::Ceiling ceiling = Diagnosed(Pretraining(5000, 0.02), {}, options).ceiling();
+  EXPECT_EQ(ceiling.label(), v1::CEILING_UNDETERMINED);
+  EXPECT_NEAR(ceiling.target().steps().value(), 3000, 400);
 }
 
 TEST(Progress, TheExponentIsAgainstTheCumulativeLearningRate) {
