@@ -1,9 +1,15 @@
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "common/limits.h"
 #include "common/program/command.h"
 #include "common/program/process.h"
 #include "lib/base/build_id.h"
@@ -33,7 +39,20 @@ absl::Status Validate(const ServerOptions& options) {
       options.refresh < absl::ZeroDuration()) {
     return UsageError("durations must be positive");
   }
+  if (options.exported.max_runs > kMaxRuns) {
+    return UsageError(absl::StrCat("--max-exported-runs must be from 0 to ", kMaxRuns));
+  }
+  const std::string& url = options.exported.pages_url;
+  if (!url.empty() && !absl::StartsWith(url, "http://") && !absl::StartsWith(url, "https://")) {
+    return UsageError("--public-url must begin with http:// or https://");
+  }
   return absl::OkStatus();
+}
+
+// Browsers keep what follows "#" to themselves, so the token is in no proxy's log.
+void PrintLink(absl::string_view pages_url, absl::string_view token) {
+  Print(absl::StrCat(pages_url, "/#token=", ReadOnlyToken(token), "\n"));
+  std::fflush(stdout);
 }
 
 absl::Status Serve(ServerOptions options) {
@@ -55,13 +74,19 @@ absl::Status Serve(ServerOptions options) {
   http.address.port = http_server->port();
   const std::string rpc_address = (rpc.tls() ? "tls://" : "") + rpc.address.ToString();
   const std::string http_address = (http.tls() ? "https://" : "http://") + http.address.ToString();
-  if (const absl::Status noted = WriteFile(options.data / "addresses",
-                                           absl::StrCat(rpc_address, "\n", http_address, "\n"));
-      !noted.ok()) {
-    LogWarning(noted.message());
-  }
+  absl::Status noted = WriteFile(options.data / "pages-url", http_server->pages_url() + "\n");
+  noted.Update(
+      WriteFile(options.data / "addresses", absl::StrCat(rpc_address, "\n", http_address, "\n")));
+  if (!noted.ok()) LogWarning(noted.message());
   LogInfo(absl::StrCat("optatlas-server ", BuildId(), " serves gRPC on ", rpc_address, " and ",
                        http_address, " from ", options.data.string()));
+  // Only to a person: any other output may be somebody's log.
+  if (isatty(STDOUT_FILENO) != 0) {
+    Print("The run pages: ");
+    PrintLink(http_server->pages_url(), options.token);
+  } else {
+    LogInfo("`optatlas-server link` prints a link that opens the run pages");
+  }
   WaitForStopSignal();
   LogInfo("stopping");
   return absl::OkStatus();
@@ -75,6 +100,16 @@ void AddServingFlags(Command& root, ServerOptions& o) {
       "A PEM certificate for TLS");
   root.Text(
       "--key", [&](const std::string& path) { o.key = path; }, "Its private key");
+  root.Text(
+      "--public-url",
+      [&](const std::string& url) {
+        o.exported.pages_url = std::string(absl::StripSuffix(url, "/"));
+      },
+      "Where browsers reach the pages, if not at --http");
+  root.Texts("--allow-host", o.allowed_hosts, "Another name that the pages answer to; repeatable");
+  root.Integer(
+      "--max-exported-runs", [&](int64_t runs) { o.exported.max_runs = runs; },
+      "The most runs that have series in /metrics; 500");
   root.Real(
       "--diagnosis-cpu", [&](double cores) { o.diagnosis_cpu = cores; },
       "Cores for background diagnosis; 0.1");
@@ -129,6 +164,20 @@ void Define(Command& root, Arguments& a) {
     Print(absl::StrCat(
         "Wrote ", CertificatePath().string(),
         ". Clients that do not share this folder need a copy, named by OPTATLAS_CA.\n"));
+    return absl::OkStatus();
+  });
+
+  Command link = root.Subcommand("link", "Print a link that opens the run pages, read-only");
+  add_data_flag(link);
+  link.OnRun([&]() -> absl::Status {
+    const absl::StatusOr<std::string> url = ReadFile(a.options.data / "pages-url");
+    if (absl::IsNotFound(url.status())) {
+      return absl::NotFoundError(absl::StrCat("no server has run on ", a.options.data.string(),
+                                              "; start one, or give --data"));
+    }
+    RETURN_IF_ERROR(url.status());
+    ASSIGN_OR_RETURN(const std::string token, FindToken());
+    PrintLink(absl::StripAsciiWhitespace(*url), token);
     return absl::OkStatus();
   });
 

@@ -8,20 +8,16 @@
 
 #include <array>
 
+#include "lib/base/build_id.h"
 #include "lib/base/status.h"
-#include "server/store/run_table.h"
+#include "server/run_metrics.h"
 
 namespace optatlas {
-namespace {
-
-constexpr int kMaxExportedRuns = 1000;
-constexpr absl::Duration kExportedFor = absl::Hours(1);
-
-}  // namespace
 
 struct Metrics::Series {
-  prometheus::Gauge* Gauge(const char* name, const char* help) {
-    return &prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({});
+  prometheus::Gauge* Gauge(const char* name, const char* help,
+                           const prometheus::Labels& labels = {}) {
+    return &prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels);
   }
   prometheus::Counter* Counter(const char* name, const char* help,
                                const prometheus::Labels& labels = {}) {
@@ -64,7 +60,11 @@ struct Metrics::Series {
   prometheus::Gauge* size = Gauge("optatlas_database_size_bytes", "The database and its WAL.");
 };
 
-Metrics::Metrics() : series_(std::make_unique<Series>()) {}
+Metrics::Metrics() : series_(std::make_unique<Series>()) {
+  series_->Gauge("optatlas_build_info", "1, with the build as a label.", {{"build", BuildId()}})
+      ->Set(1);
+  series_->Gauge("process_start_time_seconds", "When the server started.")->SetToCurrentTime();
+}
 Metrics::~Metrics() = default;
 
 void Metrics::Set(Gauge gauge, double value) {
@@ -87,21 +87,13 @@ void Metrics::CountAuditRecords(uint64_t committed) {
   series_->audit_records->Increment(static_cast<double>(committed));
 }
 
-absl::StatusOr<std::string> Metrics::Scrape(Store& store, absl::Time now) {
+absl::StatusOr<std::string> Metrics::Scrape(Store& store, absl::Time now,
+                                            const ExportOptions& options) {
   series_->size->Set(static_cast<double>(store.SizeOnDisk()));
   std::vector<prometheus::MetricFamily> families = series_->registry.Collect();
 
   ASSIGN_OR_RETURN(const Store::Reader reader, store.Read());
-  ASSIGN_OR_RETURN(const std::vector<StoredRun> runs,
-                   RunTable(*reader).List({.seen_since = now - kExportedFor}, 0, kMaxExportedRuns));
-  prometheus::MetricFamily loss{"optatlas_run_loss", "The last training loss.",
-                                prometheus::MetricType::Gauge};
-  for (const StoredRun& run : runs) {
-    if (!run.head.activity().has_last_loss()) continue;
-    loss.metric.push_back(
-        {.label = {{"run", run.name}}, .gauge = {run.head.activity().last_loss()}});
-  }
-  families.push_back(std::move(loss));
+  RETURN_IF_ERROR(AddRunMetrics(*reader, options, now, families));
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "server/options.h"
 #include "server/store/store.h"
 
 namespace optatlas {
@@ -35,7 +36,8 @@ class Metrics {
   void CountAuditRecords(uint64_t committed);
 
   // The text format: the service's own series, and those of the runs in `store`.
-  absl::StatusOr<std::string> Scrape(Store& store, absl::Time now);
+  absl::StatusOr<std::string> Scrape(Store& store, absl::Time now,
+                                     const ExportOptions& options = {});
 
  private:
   struct Series;

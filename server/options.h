@@ -1,11 +1,20 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "common/home.h"
 
 namespace optatlas {
+
+// Of the runs' series in a scrape.
+struct ExportOptions {
+  // A run has at most 27 series.
+  size_t max_runs = 500;
+  // Where browsers reach the pages, with no slash at its end. By default, the HTTP address.
+  std::string pages_url;
+};
 
 struct ServerOptions {
   Path data = HomeFolder() / "data";
@@ -16,6 +25,9 @@ struct ServerOptions {
   Path certificate;
   Path key;
   std::string token;
+  // More names under which the pages may be asked for.
+  std::vector<std::string> allowed_hosts;
+  ExportOptions exported;
 
   // The share of one core that background diagnosis may use.
   double diagnosis_cpu = 0.1;

@@ -1,13 +1,18 @@
+#include <fstream>
 #include <map>
 #include <memory>
 
+#include "absl/strings/escaping.h"
 #include "client/cli/advice_flags.h"
 #include "client/cli/commands.h"
 #include "client/cli/run_file.h"
 #include "client/cli/server_flags.h"
+#include "common/validate.h"
 #include "lib/base/json.h"
 #include "lib/base/status.h"
+#include "lib/report/curve.h"
 #include "lib/report/report.h"
+#include "lib/report/report_html.h"
 #include "lib/report/report_text.h"
 #include "lib/trace/settings.h"
 
@@ -24,6 +29,7 @@ struct Arguments {
   std::vector<std::string> pilots;
   bool finished = false;
   bool json = false;
+  std::string html;
 };
 
 absl::Status CompleteRequest(Arguments& arguments) {
@@ -47,6 +53,15 @@ absl::Status CompleteRequest(Arguments& arguments) {
   return absl::OkStatus();
 }
 
+absl::Status WritePage(const std::string& path, v1::RunPage content) {
+  v1::Page page;
+  page.mutable_run()->Swap(&content);
+  // Not WriteFile: this is meant to be passed around, and may be a pipe.
+  std::ofstream file(path);
+  file << PageHtml(page) << std::flush;
+  return file ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write " + path);
+}
+
 absl::StatusOr<v1::Report> DiagnoseFile(const Arguments& arguments) {
   const v1::DiagnoseRequest& request = arguments.request;
   ASSIGN_OR_RETURN(RunView run, LoadRunFile(arguments.file, arguments.read));
@@ -60,12 +75,42 @@ absl::StatusOr<v1::Report> DiagnoseFile(const Arguments& arguments) {
     ASSIGN_OR_RETURN(relatives.pilots.emplace_back(), LoadRunFile(path, arguments.read));
     relatives.pilots.back().settings.mutable_pilot()->set_move(move);
   }
-  return MakeReport(std::move(run), request.options(), relatives);
+  ASSIGN_OR_RETURN(v1::Report report, MakeReport(run, request.options(), relatives));
+  if (arguments.html.empty()) return report;
+
+  v1::RunPage page = MakeRunPage(report, CurveOf(run.snapshot->blocks()));
+  v1::Run& named = *page.mutable_run();
+  named.set_name(RunNameOf(arguments.file));
+  if (!ValidateText(named).ok()) named.set_name(absl::CHexEscape(named.name()));
+  RETURN_IF_ERROR(WritePage(arguments.html, std::move(page)));
+  return report;
+}
+
+absl::StatusOr<v1::RunPage> FetchPage(const Client& client, const std::string& name,
+                                      const v1::Report& report) {
+  v1::ReadTraceRequest request;
+  request.set_run(name);
+  CurveBuilder curve(report.trace().first_step(), report.trace().last_step());
+  RETURN_IF_ERROR(client.ReadTrace(request, [&](const Point& point) { curve.Add(point); }));
+  v1::RunPage page = MakeRunPage(report, curve.Curve());
+  ASSIGN_OR_RETURN(*page.mutable_run(), client.GetRun(name));
+  page.mutable_run()->clear_writers();
+  ASSIGN_OR_RETURN(const auto audit, client.ListAuditRecords(name));
+  for (int i = std::max(audit.records_size() - kPageAuditRecords, 0); i < audit.records_size();
+       ++i) {
+    *page.add_audit() = audit.records(i).notice();
+  }
+  return page;
 }
 
 absl::StatusOr<v1::Report> DiagnoseRun(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(arguments.server));
   ASSIGN_OR_RETURN(const v1::DiagnoseResponse response, client.Diagnose(arguments.request));
+  if (!arguments.html.empty()) {
+    ASSIGN_OR_RETURN(v1::RunPage page,
+                     FetchPage(client, arguments.request.run(), response.report()));
+    RETURN_IF_ERROR(WritePage(arguments.html, std::move(page)));
+  }
   return response.report();
 }
 
@@ -87,6 +132,7 @@ void AddDiagnoseCommand(Command& root) {
   command.Text("--run", *arguments->request.mutable_run(),
                "A run on the server, instead of a file");
   command.Flag("--json", arguments->json, "Print the whole report as JSON");
+  command.Text("--html", arguments->html, "Also write the run's page to this file");
   AddServerFlags(command, arguments->server);
   AddReadFlags(command, arguments->read);
   AddSettingsFlags(command, *options.mutable_settings());
