@@ -1,0 +1,3 @@
+- targets:
+    - optatlas-0.shards:7428
+    - optatlas-1.shards:7428

@@ -1,0 +1,1 @@
+- targets: ["optatlas:7428"]
