@@ -52,7 +52,7 @@ bool StaysRaised(std::span<const Block> blocks, int64_t step) {
   const std::span<const Block> after = Between(blocks, step);
   if (after.empty() || after.size() == blocks.size()) return false;
   const std::span<const Block> earlier = blocks.first(blocks.size() - after.size());
-  double highest = -INFINITY;
+  double highest = -HUGE_VAL;
   for (const Block& group :
        Regroup(LastShare(earlier, TotalRows(after) / TotalRows(earlier)), kGroups)) {
     highest = std::max(highest, group.loss);
@@ -196,10 +196,11 @@ Regime RebuildFromGradients(const RunView& run, Regime regime, double descent_ra
                    [&](const Block& block) { return !(block.grad_square.value() > least_square); });
   storage.assign(all.begin(), end);
   double loss = storage.back().last_loss;
-  for (auto block = storage.rbegin(); block != storage.rend(); ++block) {
-    const double fall = descent_ratio * block->descent;
-    block->last_loss = loss;
-    block->loss = loss + fall * (block->rows - 1) / (2 * block->rows);
+  for (size_t i = storage.size(); i-- > 0;) {
+    Block& block = storage[i];
+    const double fall = descent_ratio * block.descent;
+    block.last_loss = loss;
+    block.loss = loss + fall * (block.rows - 1) / (2 * block.rows);
     loss += fall;
   }
   // The method may have changed since, unless the logged loss agrees to within its rounding.

@@ -113,7 +113,7 @@ Smoothed SmoothedLoss(std::span<const Block> blocks) {
   // Older points would bring in a bend that is too slight to show, but not to matter.
   const size_t most = LastShare(blocks, 0.25).size();
   Smoothed smoothed;
-  double low = -INFINITY, high = INFINITY;
+  double low = -HUGE_VAL, high = INFINITY;
   for (size_t count = kFewestForScatter;; count *= 2) {
     const Smoothed wider = LineAtEnd(blocks.last(std::clamp<size_t>(most, 2, count)), scatter);
     low = std::max(low, wider.loss - kErrors * wider.error);
