@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/limits.h"
+#include "lib/advise/budget.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/trace/settings.h"
@@ -66,6 +67,7 @@ absl::Status ValidateMark(const v1::Mark& mark) {
 absl::Status ValidateStoredSettings(const v1::RunSettings& settings) {
   RETURN_IF_ERROR(ValidateSize("the settings", settings, kMaxSettingsBytes));
   RETURN_IF_ERROR(ValidateName("the group", settings.group()));
+  RETURN_IF_ERROR(ValidateBudget(settings));
   return ValidateSettings(settings);
 }
 

@@ -11,6 +11,8 @@
 namespace optatlas {
 namespace {
 
+constexpr absl::Duration kOrphansPatience = absl::Seconds(30);
+
 // Beside a journal: the id of the database that it feeds.
 Path FedPath(const Path& journal) { return journal.string() + ".fed"; }
 
@@ -34,6 +36,7 @@ class JournalSource final : public RecordSource {
   }
 
   const v1::Open& open() const { return reader_.open(); }
+  bool orphaned() const { return follow_ && reader_.TrainerIsGone(); }
   bool closed() const { return closed_; }
 
  private:
@@ -56,6 +59,12 @@ absl::Status UploadOne(const Client& client, const Path& path, JournalUploadOpti
       next(response);
     };
   }
+  // Nobody waits for an orphan, and the next run on this machine takes up what it leaves.
+  options.upload.keep_trying = [&source, next = std::move(options.upload.keep_trying)](
+                                   const absl::Status& failure, bool answered,
+                                   absl::Duration silence) {
+    return next(failure, answered, silence) && !(source.orphaned() && silence > kOrphansPatience);
+  };
   RETURN_IF_ERROR(Upload(client, source.open(), source, options.upload, stop));
   if (std::error_code ignored; options.tidy && source.closed()) {
     remove(path, ignored);

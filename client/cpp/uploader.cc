@@ -229,7 +229,7 @@ class Uploader {
   void Forget(uint64_t acknowledged) {
     while (!window_.empty() && !window_.front().has_close() &&
            window_.front().offset() + RecordsIn(window_.front()) <= acknowledged) {
-      window_bytes_ -= window_.front().GetCachedSize();
+      window_bytes_ -= window_.front().ByteSizeLong();
       window_.pop_front();
     }
   }

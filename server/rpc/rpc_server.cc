@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/limits.h"
 #include "common/rpc.h"
+#include "grpc/health/v1/health.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "lib/base/status.h"
@@ -73,6 +74,7 @@ class RunningServer final : public RpcServer {
     ASSIGN_OR_RETURN(const auto credentials, Credentials(listener));
     credentials->SetAuthMetadataProcessor(std::make_shared<TokenCheck>(core_));
     grpc::EnableDefaultHealthCheckService(true);
+    grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection.
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.AddListeningPort(listener.address.ToString(), credentials, &port_);
