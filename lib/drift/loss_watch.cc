@@ -63,38 +63,39 @@ constexpr double kYoungNoise = 50;
 
 }  // namespace
 
-LossWatch::Alarms LossWatch::Observe(double loss, const Onset& here, bool coarse) {
-  Alarms alarms;
+const LossWatch::Alarms& LossWatch::Observe(double loss, const Onset& here, bool coarse) {
+  alarms_.rise.reset();
+  alarms_.noise.reset();
   const bool alert = loss_.rows() >= kBurnIn && excused_rows_ == 0;
   caution_ = 1 + kCautionRows / (loss_.rows() + 1);
   if (alert) {
-    alarms.rise = FindJump(loss, here, coarse);
-    if (loss_.rows() >= kNoiseBurnIn) alarms.noise = FindNoise(std::abs(loss - loss_.last()), here);
-    if (!alarms.rise && jump_.sum() < 2 * kJumpAllowance) {
+    FindJump(loss, here, coarse);
+    if (loss_.rows() >= kNoiseBurnIn) FindNoise(std::abs(loss - loss_.last()), here);
+    if (!alarms_.rise && jump_.sum() < 2 * kJumpAllowance) {
       tail_.Learn((loss - loss_.level()) / loss_.sigma());
     }
   }
   loss_.Add(loss);
   if (alert) {
-    if (!alarms.rise) alarms.rise = FindShift(here);
-    if (!alarms.rise) alarms.rise = FindCreep(here);
+    if (!alarms_.rise) FindShift(here);
+    if (!alarms_.rise) FindCreep(here);
   } else {
     excused_rows_ = std::max(excused_rows_ - 1, 0);
     lowest_mean_ = loss_.mean();
   }
-  if (!alarms.rise) alarms.rise = FindBlowUp(here);
+  if (!alarms_.rise) FindBlowUp(here);
 
-  if (alarms.rise) Rebase(alarms.rise->value);
-  if (alarms.noise) loss_.ScaleNoise(alarms.noise->value / loss_.jitter());
-  return alarms;
+  if (alarms_.rise) Rebase(alarms_.rise->value);
+  if (alarms_.noise) loss_.ScaleNoise(alarms_.noise->value / loss_.jitter());
+  return alarms_;
 }
 
-std::optional<LossAlarm> LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
+void LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
   const bool first = jump_.at_rest();
   if (first) {
     if (loss - loss_.level() < kJumpStart * loss_.sigma()) {
       jump_.Add(0, here);
-      return std::nullopt;
+      return;
     }
     jump_reference_ = {loss_.level(), loss_.sigma(), loss_.wander()};
     jump_largest_ = kJumpAllowance;
@@ -107,7 +108,7 @@ std::optional<LossAlarm> LossWatch::FindJump(double loss, const Onset& here, boo
   // batch raises no alarm however hard it is.
   jump_.Add(std::min(increment, jump_largest_), here);
   jump_largest_ = first ? increment : std::max(jump_largest_, increment);
-  if (jump_.at_rest()) return std::nullopt;
+  if (jump_.at_rest()) return;
 
   jump_worst_ = std::max(jump_worst_, loss);
   const double height = (jump_worst_ - level) / (sigma * wander);
@@ -118,13 +119,13 @@ std::optional<LossAlarm> LossWatch::FindJump(double loss, const Onset& here, boo
       coarse && height > kJumpLeast && surprise > std::max(kLoneSurprise, jump_.record());
   if (lasts || stands_alone) {
     jump_.Raise();
-    return LossAlarm{{jump_.onset(), level, jump_worst_}, Shape::kJump, sigma};
+    alarms_.rise = LossAlarm{{jump_.onset(), level, jump_worst_}, Shape::kJump, sigma};
+    return;
   }
   if (jump_.rows() >= kJumpRows) jump_.Add(-jump_.sum(), here);
-  return std::nullopt;
 }
 
-std::optional<LossAlarm> LossWatch::FindShift(const Onset& here) {
+void LossWatch::FindShift(const Onset& here) {
   const std::array<double, 2> allowances = {kLargeShiftAllowance, kSmallShiftAllowance};
   const std::array<double, 2> bars = {kLargeShiftBar, kSmallShiftBar};
   const double per_sigma = 1 / loss_.sigma();
@@ -149,15 +150,15 @@ std::optional<LossAlarm> LossWatch::FindShift(const Onset& here) {
     // A ramp ends at twice its mean, and a step at once its mean.
     const double mean_excess = total / cusum.rows();
     const bool ramp = cusum.rows() > 50 && loss_.level() - reference.value > 1.5 * mean_excess;
-    return LossAlarm{
+    alarms_.rise = LossAlarm{
         {cusum.onset(), reference.value, std::max(loss_.level(), reference.value + mean_excess)},
         ramp ? Shape::kRamp : Shape::kShift,
         reference.sigma};
+    return;
   }
-  return std::nullopt;
 }
 
-std::optional<LossAlarm> LossWatch::FindCreep(const Onset& here) {
+void LossWatch::FindCreep(const Onset& here) {
   // A young mean is too unsteady to set a record.
   const bool young = loss_.mean_age() < 2 * kCautionRows;
   if (young || loss_.mean() < lowest_mean_) lowest_mean_ = loss_.mean();
@@ -166,14 +167,14 @@ std::optional<LossAlarm> LossWatch::FindCreep(const Onset& here) {
   const double bar = kCreepBar * caution_ * loss_.sigma();
   if (rise <= bar || rise <= bar * loss_.wander() ||
       rise <= bar * std::sqrt(kMargin * shifts_.back().cusum.record() / kSmallShiftBar)) {
-    return std::nullopt;
+    return;
   }
-  return LossAlarm{{creep_onset_, lowest_mean_, std::max(loss_.level(), loss_.mean())},
-                   Shape::kRamp,
-                   loss_.sigma()};
+  alarms_.rise = LossAlarm{{creep_onset_, lowest_mean_, std::max(loss_.level(), loss_.mean())},
+                           Shape::kRamp,
+                           loss_.sigma()};
 }
 
-std::optional<LossAlarm> LossWatch::FindBlowUp(const Onset& here) {
+void LossWatch::FindBlowUp(const Onset& here) {
   // The first rows after a move of the level are too few to say where it lies.
   const bool unsettled = loss_.rows() <= kBurnIn ? loss_.rows() <= 3 : loss_.mean_age() <= 8;
   if (unsettled || loss_.level() <= lowest_.value) lowest_ = {loss_.level(), loss_.sigma()};
@@ -181,7 +182,7 @@ std::optional<LossAlarm> LossWatch::FindBlowUp(const Onset& here) {
   if (raised_rows_ == 0) blow_up_onset_ = here;
   if (rise <= 2 * lowest_.sigma) {
     raised_rows_ = blown_rows_ = 0;
-    return std::nullopt;
+    return;
   }
   raised_rows_ += 1;
   const double gained = loss_.start() - lowest_.value;
@@ -191,13 +192,13 @@ std::optional<LossAlarm> LossWatch::FindBlowUp(const Onset& here) {
                          : std::max({kBlowUpShare * gained, 0.1 * std::abs(lowest_.value),
                                      kBlowUpSigmas * caution_ * lowest_.sigma});
   blown_rows_ = rise > bar ? blown_rows_ + 1 : 0;
-  if (blown_rows_ < kBlowUpRows) return std::nullopt;
-  return LossAlarm{{blow_up_onset_, lowest_.value, loss_.last()},
-                   raised_rows_ > 3 * kBlowUpRows ? Shape::kRamp : Shape::kJump,
-                   lowest_.sigma};
+  if (blown_rows_ < kBlowUpRows) return;
+  alarms_.rise = LossAlarm{{blow_up_onset_, lowest_.value, loss_.last()},
+                           raised_rows_ > 3 * kBlowUpRows ? Shape::kRamp : Shape::kJump,
+                           lowest_.sigma};
 }
 
-std::optional<Alarm> LossWatch::FindNoise(double change, const Onset& here) {
+void LossWatch::FindNoise(double change, const Onset& here) {
   if (growth_.at_rest()) {
     const double generous = loss_.jitter() * (1 + kYoungNoise / loss_.noise_age());
     growth_jitter_ = std::max(loss_.jitter(), std::min(generous, most_jitter_));
@@ -210,7 +211,7 @@ std::optional<Alarm> LossWatch::FindNoise(double change, const Onset& here) {
   growth_.Add(clipped - kNoiseAllowance, here);
   growth_total_ += std::min(ratio, 3 * kNoiseClip);
   growth_jitter_ *= 1 + (clipped - 1) * (1 / kReferenceWindow);
-  if (growth_.sum() <= caution_ * std::max(kNoiseBar, 2 * growth_.record())) return std::nullopt;
+  if (growth_.sum() <= caution_ * std::max(kNoiseBar, 2 * growth_.record())) return;
 
   // Larger changes that lead down, as in a cooldown, are progress. So is a mild growth while the
   // loss falls: a model that knows more tells easy batches from hard ones.
@@ -218,10 +219,10 @@ std::optional<Alarm> LossWatch::FindNoise(double change, const Onset& here) {
   if (growth_loss_ - loss_.last() > growth_total_ * growth_jitter_ / 4 ||
       (growth < kMild && growth_mean_ - loss_.mean() > loss_.sigma() / 2)) {
     growth_.Abandon();
-    return std::nullopt;
+    return;
   }
   growth_.Raise();
-  return Alarm{growth_.onset(), growth_jitter_, growth * growth_jitter_};
+  alarms_.noise = Alarm{growth_.onset(), growth_jitter_, growth * growth_jitter_};
 }
 
 void LossWatch::Rebase(double level) {

@@ -28,7 +28,8 @@ class LossWatch {
   };
 
   // Takes the next loss, which is usable. `coarse` says that the row stands for many steps.
-  Alarms Observe(double loss, const Onset& here, bool coarse);
+  // The result is valid until the next call.
+  const Alarms& Observe(double loss, const Onset& here, bool coarse);
 
   // Something was changed on purpose that should lower the loss.
   void ExpectFall();
@@ -60,14 +61,16 @@ class LossWatch {
     double total = 0;  // Of the excess over the reference.
   };
 
-  std::optional<LossAlarm> FindJump(double loss, const Onset& here, bool coarse);
-  std::optional<LossAlarm> FindShift(const Onset& here);
-  std::optional<LossAlarm> FindCreep(const Onset& here);
-  std::optional<LossAlarm> FindBlowUp(const Onset& here);
-  std::optional<Alarm> FindNoise(double change, const Onset& here);
+  // Each fills in `alarms_` if it finds something.
+  void FindJump(double loss, const Onset& here, bool coarse);
+  void FindShift(const Onset& here);
+  void FindCreep(const Onset& here);
+  void FindBlowUp(const Onset& here);
+  void FindNoise(double change, const Onset& here);
 
   void Rebase(double level);
 
+  Alarms alarms_;
   LossLevel loss_;
   Tail tail_;
   int excused_rows_ = 0;

@@ -72,7 +72,7 @@ void Monitor::ObserveLoss(const Point& point, const Onset& here) {
 
   const bool coarse =
       point.step - kFineStride > here.safe_step || point.Get(v1::COLUMN_STEPS_AVERAGED, 1) > 1;
-  const drift::LossWatch::Alarms alarms = loss_.Observe(point.loss(), here, coarse);
+  const drift::LossWatch::Alarms& alarms = loss_.Observe(point.loss(), here, coarse);
   if (alarms.rise) {
     IncidentFor(drift::kLoss, alarms.rise->onset, alarms.rise->shape == drift::Shape::kJump)
         .Add(*alarms.rise, rows_);
