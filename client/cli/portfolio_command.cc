@@ -1,7 +1,120 @@
+#include <map>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/advice_flags.h"
 #include "client/cli/commands.h"
+#include "client/cli/run_file.h"
+#include "lib/advise/portfolio.h"
+#include "lib/base/json.h"
+#include "lib/base/status.h"
+#include "lib/report/portfolio_text.h"
+#include "lib/report/report.h"
+#include "lib/report/run_state.h"
+#include "lib/trace/settings.h"
 
 namespace optatlas {
+namespace {
 
-void AddPortfolioCommand(Command&) {}
+struct Arguments {
+  std::vector<std::string> files;
+  std::vector<std::string> finished;
+  std::vector<std::string> stopped;
+  ReadOptions read;
+  v1::ReportOptions report;
+  AdviceFlags advice;
+  v1::PortfolioOptions options;
+  bool maximize = false;
+  bool independent = false;
+  bool no_moves = false;
+  bool json = false;
+};
+
+absl::StatusOr<v1::Contender> LoadContender(const std::string& path, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto reader, TraceReader::Open(path, arguments.read));
+  RunState state;
+  RETURN_IF_ERROR(ReadAll(*reader, [&](const Point& point) { state.Add(point); }));
+  state.Update(reader->settings());
+  state.Update(arguments.report.settings());
+  RETURN_IF_ERROR(ValidateSettings(state.settings()));
+  RunView run = state.View();
+  run.name = RunNameOf(path);
+  if (arguments.no_moves || state.last() == nullptr) return MakeContender(run, {});
+  const absl::StatusOr<v1::Report> report = MakeReport(run, arguments.report);
+  if (!report.ok()) {
+    return absl::Status(report.status().code(),
+                        absl::StrCat(path, ": ", report.status().message()));
+  }
+  return MakeContender(run, *report);
+}
+
+absl::StatusOr<v1::Portfolio> PlanForFiles(Arguments& arguments) {
+  RETURN_IF_ERROR(arguments.advice.Apply(arguments.report));
+  // A pruner's trials log nothing but their objective.
+  arguments.read.needs_loss = arguments.read.objective.empty();
+  std::vector<v1::Contender> contenders;
+  std::vector<std::string> paths;
+  for (const auto* list : {&arguments.files, &arguments.finished, &arguments.stopped}) {
+    for (const std::string& path : *list) {
+      ASSIGN_OR_RETURN(v1::Contender contender, LoadContender(path, arguments));
+      if (list != &arguments.files) contender.set_ended(true);
+      contender.set_complete(list == &arguments.finished);
+      contenders.push_back(std::move(contender));
+      paths.push_back(path);
+    }
+  }
+  // Runs whose names clash go by their paths.
+  std::map<std::string, int> uses;
+  for (const v1::Contender& contender : contenders) ++uses[contender.name()];
+  for (size_t i = 0; i < contenders.size(); ++i) {
+    if (uses[contenders[i].name()] > 1) contenders[i].set_name(paths[i]);
+  }
+  return PlanPortfolio(contenders, arguments.options);
+}
+
+absl::Status Run(Arguments& arguments) {
+  if (arguments.maximize) arguments.options.set_maximize(true);
+  arguments.options.set_independent(arguments.independent);
+  // Whoever says which runs have ended says that the others have not.
+  arguments.options.set_live(!arguments.finished.empty() || !arguments.stopped.empty());
+  if (arguments.files.empty() && !arguments.options.live()) {
+    return UsageError("give the runs' log files");
+  }
+  ASSIGN_OR_RETURN(const v1::Portfolio portfolio, PlanForFiles(arguments));
+  Print(arguments.json ? ToJson(portfolio) : PortfolioText(portfolio));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddPortfolioCommand(Command& root) {
+  Command command =
+      root.Subcommand("portfolio", "Say which runs of a sweep to stop, and which moves to fund");
+  auto arguments = std::make_shared<Arguments>();
+  v1::PortfolioOptions& options = arguments->options;
+  command.Texts("FILE", arguments->files, "The runs' log files or folders");
+  command.Real(
+      "--budget", [&](double x) { options.set_budget(x); },
+      "What the funded moves may cost in all");
+  command.Real(
+      "--length", [&](double x) { options.set_length(x); },
+      "Every run's planned length: in examples if all log a batch size, and otherwise in steps");
+  command.Flag("--maximize", arguments->maximize, "A larger objective is better");
+  command.Real(
+      "--stop-below", [&](double x) { options.set_stop_below(x); },
+      "Stop one of n runs when its chance of winning is below this / n (0.25)");
+  command.Flag("--independent", arguments->independent, "The runs are no sweep: stop none");
+  command.Flag("--json", arguments->json, "Print the portfolio as JSON");
+  command.Texts("--finished", arguments->finished,
+                "The file of a run whose last value is final; repeatable");
+  command.Texts("--stopped", arguments->stopped,
+                "The file of a run that was stopped early; repeatable");
+  command.Flag("--no-moves", arguments->no_moves,
+               "For files: only judge the sweep, which is quicker");
+  AddReadFlags(command, arguments->read);
+  AddSettingsFlags(command, *arguments->report.mutable_settings());
+  arguments->advice.AddTo(command);
+  command.OnRun([arguments] { return Run(*arguments); });
+}
 
 }  // namespace optatlas
