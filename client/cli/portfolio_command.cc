@@ -5,9 +5,12 @@
 #include "client/cli/advice_flags.h"
 #include "client/cli/commands.h"
 #include "client/cli/run_file.h"
+#include "client/cli/server_flags.h"
+#include "common/home.h"
 #include "lib/advise/portfolio.h"
 #include "lib/base/json.h"
 #include "lib/base/status.h"
+#include "lib/forecast/plan.h"
 #include "lib/report/portfolio_text.h"
 #include "lib/report/report.h"
 #include "lib/report/run_state.h"
@@ -20,6 +23,8 @@ struct Arguments {
   std::vector<std::string> files;
   std::vector<std::string> finished;
   std::vector<std::string> stopped;
+  std::vector<std::string> runs;
+  ClientOptions client;
   ReadOptions read;
   v1::ReportOptions report;
   AdviceFlags advice;
@@ -30,6 +35,18 @@ struct Arguments {
   bool json = false;
 };
 
+// Makes the forecast and the moves look ahead to `length`, in examples if the run counts them.
+void PlanFor(double length, RunView& run) {
+  const std::span<const Block> blocks = run.snapshot->blocks();
+  if (!blocks.empty() && blocks.back().examples > 0) {
+    const Block& last = blocks.back();
+    const auto step = static_cast<double>(last.last_step);
+    length = step + (length - last.examples) /
+                        (last.max_batch > 0 ? last.max_batch : last.examples / step);
+  }
+  if (length >= 1) run.settings.set_planned_steps(WholeSteps(length));
+}
+
 absl::StatusOr<v1::Contender> LoadContender(const std::string& path, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto reader, TraceReader::Open(path, arguments.read));
   RunState state;
@@ -39,6 +56,7 @@ absl::StatusOr<v1::Contender> LoadContender(const std::string& path, const Argum
   RETURN_IF_ERROR(ValidateSettings(state.settings()));
   RunView run = state.View();
   run.name = RunNameOf(path);
+  if (arguments.options.has_length()) PlanFor(arguments.options.length(), run);
   if (arguments.no_moves || state.last() == nullptr) return MakeContender(run, {});
   const absl::StatusOr<v1::Report> report = MakeReport(run, arguments.report);
   if (!report.ok()) {
@@ -49,7 +67,8 @@ absl::StatusOr<v1::Contender> LoadContender(const std::string& path, const Argum
 }
 
 absl::StatusOr<v1::Portfolio> PlanForFiles(Arguments& arguments) {
-  RETURN_IF_ERROR(arguments.advice.Apply(arguments.report));
+  // Whoever says which runs have ended says that the others have not.
+  arguments.options.set_live(!arguments.finished.empty() || !arguments.stopped.empty());
   // A pruner's trials log nothing but their objective.
   arguments.read.needs_loss = arguments.read.objective.empty();
   std::vector<v1::Contender> contenders;
@@ -72,15 +91,33 @@ absl::StatusOr<v1::Portfolio> PlanForFiles(Arguments& arguments) {
   return PlanPortfolio(contenders, arguments.options);
 }
 
+absl::StatusOr<v1::Portfolio> PlanOnServer(Arguments& arguments) {
+  const v1::AdviceOptions& advice = arguments.report.advice();
+  if (arguments.report.settings().ByteSizeLong() + advice.ByteSizeLong() > 0 ||
+      !arguments.read.loss.empty() || !arguments.read.objective.empty()) {
+    return UsageError(
+        "columns, costs and other settings are flags only for files; a run on the server has its "
+        "own");
+  }
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(arguments.client));
+  v1::PortfolioRequest request;
+  request.mutable_runs()->Add(arguments.runs.begin(), arguments.runs.end());
+  const bool named = !arguments.runs.empty() || !arguments.client.group.empty();
+  request.set_group(named ? arguments.client.group : Environment("OPTATLAS_GROUP"));
+  *request.mutable_options() = arguments.options;
+  request.mutable_options()->set_live(true);
+  return client.PlanPortfolio(request);
+}
+
 absl::Status Run(Arguments& arguments) {
+  RETURN_IF_ERROR(arguments.advice.Apply(arguments.report));
   if (arguments.maximize) arguments.options.set_maximize(true);
   arguments.options.set_independent(arguments.independent);
-  // Whoever says which runs have ended says that the others have not.
-  arguments.options.set_live(!arguments.finished.empty() || !arguments.stopped.empty());
-  if (arguments.files.empty() && !arguments.options.live()) {
-    return UsageError("give the runs' log files");
-  }
-  ASSIGN_OR_RETURN(const v1::Portfolio portfolio, PlanForFiles(arguments));
+  const bool files =
+      !(arguments.files.empty() && arguments.finished.empty() && arguments.stopped.empty());
+  if (files && !arguments.runs.empty()) return UsageError("give either files or --run NAME");
+  ASSIGN_OR_RETURN(const v1::Portfolio portfolio,
+                   files ? PlanForFiles(arguments) : PlanOnServer(arguments));
   Print(arguments.json ? ToJson(portfolio) : PortfolioText(portfolio));
   return absl::OkStatus();
 }
@@ -92,7 +129,10 @@ void AddPortfolioCommand(Command& root) {
       root.Subcommand("portfolio", "Say which runs of a sweep to stop, and which moves to fund");
   auto arguments = std::make_shared<Arguments>();
   v1::PortfolioOptions& options = arguments->options;
-  command.Texts("FILE", arguments->files, "The runs' log files or folders");
+  command.Texts("FILE", arguments->files,
+                "The runs' log files or folders; with none, the server's running runs");
+  command.Texts("--run", arguments->runs, "A run on the server; repeatable");
+  AddServerFlags(command, arguments->client);
   command.Real(
       "--budget", [&](double x) { options.set_budget(x); },
       "What the funded moves may cost in all");

@@ -19,6 +19,8 @@ constexpr int64_t kSameTrendRows = 500;
 constexpr int64_t kPatience = 100;
 // It gets only this many if the loss is twice what it was before any training, and is not falling.
 constexpr int kHopelessRows = 20;
+// Or this many, falling or not, at a hundred times that loss.
+constexpr int kLostRows = 30;
 // A recovering loss sheds at least this share of its excess each time the incident's age doubles.
 constexpr double kLeastRecovery = 0.25;
 // The evidence, in standard deviations summed over rows, that the loss is back. It is higher
@@ -40,6 +42,11 @@ bool Incident::Covers(Signal signal, bool abrupt, int64_t row) const {
   return row - last_alarm_row_ <= (trending ? kSameTrendRows : kSameIncidentRows);
 }
 
+bool Incident::StillWrecked(const LossAlarm& alarm) const {
+  const double before = symptoms_[kLoss].before;
+  return !over() && (active_ & Only(kLoss)) != 0 && alarm.before - before > 2 * std::abs(before);
+}
+
 void Incident::Add(Signal signal, const Alarm& alarm, int64_t row) {
   if (!Has(signal)) symptoms_[signal] = {alarm.before, alarm.value};
   // Only what came with the first alarm may date the incident.
@@ -52,6 +59,7 @@ void Incident::Add(Signal signal, const Alarm& alarm, int64_t row) {
 }
 
 void Incident::Add(const LossAlarm& alarm, int64_t row) {
+  if (outcome_ == v1::OUTCOME_NOT_RECOVERING && StillWrecked(alarm)) shape_ = Shape::kRamp;
   if ((active_ & Only(kLoss)) == 0) {
     shape_ = alarm.shape;
     noise_ = alarm.sigma;
@@ -114,7 +122,10 @@ void Incident::FollowLoss(const Reading& reading, bool latest) {
       reading.values[kLoss] > reading.start + std::abs(reading.start) && excess > 10 * noise_;
   if (!untrained || hopeless_rows_ == kHopelessRows) hopeless_rise_ = hopeless_rows_ = 0;
   if (untrained) hopeless_rise_ += hopeless_rows_++ < kHopelessRows / 2 ? -excess : excess;
-  if (latest && hopeless_rows_ == kHopelessRows && hopeless_rise_ >= 0) {
+  const bool lost = untrained && reading.values[kLoss] > 100 * std::abs(reading.start);
+  lost_rows_ = lost ? std::min(lost_rows_ + 1, kLostRows) : 0;
+  if (latest &&
+      (lost_rows_ == kLostRows || (hopeless_rows_ == kHopelessRows && hopeless_rise_ >= 0))) {
     shape_ = Shape::kRamp;
     GiveUp(true);
   }
@@ -125,7 +136,7 @@ void Incident::FollowLoss(const Reading& reading, bool latest) {
   const double mean = window_excess_ / (static_cast<double>(window_end_) / 2);
   if (window_end_ >= kPatience &&
       mean > std::max({tolerance_, reading.noise / 2, (1 - kLeastRecovery) * earlier_excess_})) {
-    if (latest && mean > 1.25 * earlier_excess_ + noise_ / 2) {
+    if (latest && (untrained || mean > (1 + kLeastRecovery) * earlier_excess_ + noise_ / 2)) {
       shape_ = Shape::kRamp;
     } else if (shape_ == Shape::kJump) {
       shape_ = Shape::kShift;

@@ -42,6 +42,9 @@ class Incident {
   // Whether an alarm now is more of this incident. An `abrupt` one must follow closely.
   bool Covers(Signal signal, bool abrupt, int64_t row) const;
 
+  // Whether the loss had stayed at several times its former value when `alarm` came.
+  bool StillWrecked(const LossAlarm& alarm) const;
+
   // Each adds a symptom, at the run's `row`.
   void Add(Signal signal, const Alarm& alarm, int64_t row);
   void Add(const LossAlarm& alarm, int64_t row);
@@ -101,6 +104,7 @@ class Incident {
 
   // The course of the loss, if it rose.
   Shape shape_ = Shape::kJump;
+  int lost_rows_ = 0;
   int hopeless_rows_ = 0;  // In succession.
   int64_t loss_rows_ = 0;
   int64_t window_end_ = 0;

@@ -74,8 +74,10 @@ void Monitor::ObserveLoss(const Point& point, const Onset& here) {
       point.step - kFineStride > here.safe_step || point.Get(v1::COLUMN_STEPS_AVERAGED, 1) > 1;
   const drift::LossWatch::Alarms& alarms = loss_.Observe(point.loss(), here, coarse);
   if (alarms.rise) {
-    IncidentFor(drift::kLoss, alarms.rise->onset, alarms.rise->shape == drift::Shape::kJump)
-        .Add(*alarms.rise, rows_);
+    const Incident* latest = incidents_.latest();
+    const bool abrupt = alarms.rise->shape == drift::Shape::kJump &&
+                        (latest == nullptr || !latest->StillWrecked(*alarms.rise));
+    IncidentFor(drift::kLoss, alarms.rise->onset, abrupt).Add(*alarms.rise, rows_);
   }
   if (alarms.noise && !quiet_jitter_) quiet_jitter_ = alarms.noise->before;
   Raise(drift::kNoise, alarms.noise);

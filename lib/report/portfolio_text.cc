@@ -1,5 +1,7 @@
 #include "lib/report/portfolio_text.h"
 
+#include <cmath>
+#include <set>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -20,6 +22,10 @@ std::string EstimateText(const v1::Estimate& estimate, int digits) {
   if (estimate.low() == estimate.high()) return Number(estimate.value(), digits);
   return absl::StrCat(Number(estimate.value(), digits), " (", Number(estimate.low(), digits),
                       " to ", Number(estimate.high(), digits), ")");
+}
+
+std::string CostText(double cost) {
+  return cost < 1000 || cost > 1e15 ? Number(cost) : Count(std::llround(cost));
 }
 
 std::string SweepText(const v1::Sweep& sweep) {
@@ -44,12 +50,16 @@ std::string MovesText(const v1::Portfolio& portfolio) {
                                : "cost (" + Words(v1::CostUnit_Name(portfolio.cost_unit())) + ")";
   Rows funded = {{"run", "move", "gain (90%)", cost, "what to do"}};
   Rows others;
+  std::set<std::string> served;
   int64_t unshown = 0;
   for (const v1::Allocation& allocation : portfolio.allocations()) {
     const v1::RankedMove& move = allocation.move();
     if (allocation.funded()) {
       funded.push_back({allocation.run(), move.move(), EstimateText(move.gain(), 2),
-                        Number(move.cost()), move.action()});
+                        CostText(move.cost()), move.action()});
+      served.insert(allocation.run());
+    } else if (served.contains(allocation.run()) && !move.has_veto()) {
+      continue;
     } else if (others.size() < kShownUnfunded) {
       others.push_back({allocation.run(), move.move(), allocation.reason()});
     } else {
@@ -59,7 +69,7 @@ std::string MovesText(const v1::Portfolio& portfolio) {
   std::string text;
   if (funded.size() > 1) {
     if (portfolio.has_cost() && funded.size() > 2) {
-      funded.push_back({"in all", "", Number(portfolio.gain(), 2), Number(portfolio.cost())});
+      funded.push_back({"in all", "", Number(portfolio.gain(), 2), CostText(portfolio.cost())});
     }
     absl::StrAppend(&text, "\nMoves to fund\n", Table(funded));
   }

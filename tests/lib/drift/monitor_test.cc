@@ -120,6 +120,15 @@ TEST(Monitor, NamesWhatLasts) {
   }
 }
 
+TEST(Monitor, TakesJumpUponJumpAsOneDivergence) {
+  Trainer trainer;
+  trainer.TrainTo(999);
+  trainer.TrainTo(1600,
+                  [](double step) { return 10 * std::pow(1e3, std::floor((step - 1000) / 150)); });
+  EXPECT_EQ(OnlyEvent(trainer).kind(), v1::EVENT_DIVERGENCE);
+  EXPECT_EQ(OnlyEvent(trainer).outcome(), v1::OUTCOME_NOT_RECOVERING);
+}
+
 TEST(Monitor, CatchesARiseTooSlowToShowAsAShift) {
   Trainer trainer;
   trainer.TrainTo(5000);
