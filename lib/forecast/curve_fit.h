@@ -56,6 +56,7 @@ class CurveFit {
   // What the log gap would lose with the noise gone.
   Gaussian NoisePart(const Position& position) const;
   double shape() const;
+  double odds() const { return odds_; }
   // Near 1 where the prior's odds were right.
   PerLag NoiseWeights() const;
 

@@ -124,6 +124,18 @@ double Misfit(const CurveFit& fit, std::span<const Observation> observations) {
   return std::sqrt(sum / static_cast<double>(later.size()));
 }
 
+// A Gaussian prior would hold the floor near its guess against any evidence. Where the curve pulls
+// it up by more than a standard deviation, the guess was poor, and the fit is made again around
+// what the curve says. The effect is that of a prior with heavy tails.
+CurveFit FitWithHeavyTails(std::span<const Observation> observations, CurvePrior prior) {
+  CurveFit fit = CurveFit::Of(observations, prior);
+  const double weight = Mean(fit.NoiseWeights());
+  if (prior.odds == 0 || !(weight > 2 - std::exp(-prior.odds_spread))) return fit;
+  prior.odds *= std::min(weight, 10.0);
+  prior.odds_spread *= 2;
+  return CurveFit::Of(observations, prior);
+}
+
 double Deviation(const v1::Estimate& estimate) {
   return estimate.has_low() && estimate.has_high() ? (estimate.high() - estimate.low()) / (2 * kZ90)
                                                    : 0;
@@ -180,7 +192,9 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
   model.positions_ = Travel(dynamics, model.history_);
   for (const Block& block : run.snapshot->blocks()) model.steps_.push_back(block.step);
   model.from_ceiling_ = traits.solver() && model.AdoptTemplate(run, ceiling);
-  if (!model.from_ceiling_) model.FitCurve(run, siblings);
+  if (model.from_ceiling_) return model;
+ model.FitCurve(run, siblings);
+ model.odds_ = model.fit_.odds();
   return model;
 }
 
@@ -217,7 +231,7 @@ void LossModel::FitCurve(const RunView& run, std::span<const RunView* const> sib
   const double range = RangeOf(own);
   least_error_ = kLeastError * range;
   for (Observation& seen : own) seen.variance += std::pow(kMisfit * range, 2);
-  fit_ = CurveFit::Of(own, prior);
+  fit_ = FitWithHeavyTails(own, prior);
 
   std::vector<Observation> all;
   int used = 0;
@@ -239,7 +253,7 @@ void LossModel::FitCurve(const RunView& run, std::span<const RunView* const> sib
   }
   if (used == 0) return;
   all.insert(all.end(), own.begin(), own.end());
-  CurveFit joint = CurveFit::Of(all, prior);
+  CurveFit joint = FitWithHeavyTails(all, prior);
   // Siblings that pull the fit away from the run itself are not runs of the same model.
   if (Misfit(joint, own) > 2 * Misfit(fit_, own) + least_error_) return;
   fit_ = std::move(joint);
