@@ -56,11 +56,6 @@ absl::Status Validate(const RunView& run, const Relatives& relatives,
   return ValidateBudget(run.settings);
 }
 
-bool Listed(const v1::ReportOptions& options, absl::string_view move) {
-  const auto& listed = options.advice().moves();
-  return listed.empty() || std::count(listed.begin(), listed.end(), move) > 0;
-}
-
 std::vector<Move> Candidates(const Situation& situation, const Relatives& relatives) {
   std::vector<Move> moves = ApplicableMoves(situation);
   std::vector<std::string> extra = OwnMoves(situation.run, relatives);
@@ -140,6 +135,11 @@ absl::Status RankMoves(const Situation& situation, const Relatives& relatives,
   guidance.set_confidence(appraiser.confidence());
   guidance.set_for_next_run(situation.plan.finished);
   for (const std::string& note : pilots.notes) guidance.add_notes(note);
+  if (guidance.score() == v1::SCORE_TIME_TO_TARGET &&
+      report.forecast().points().rbegin()->loss() > situation.options.target()) {
+    guidance.add_notes(
+        "The plan is not expected to reach the target, and no time counts beyond the horizon.");
+  }
   ListTuning(appraisals, guidance);
   ValuePilots(appraiser, appraisals, guidance);
   ListPlans(appraiser, appraisals, guidance);

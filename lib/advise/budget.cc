@@ -60,7 +60,7 @@ std::optional<v1::Veto> PolicyVeto(const v1::RunSettings& settings, const Move& 
   return named;
 }
 
-absl::Status ValidateMoves(const v1::CostModel& costs) {
+absl::Status ValidateMoves(const v1::CostModel& costs, const v1::Constraints& limits) {
   for (const v1::MoveCost& cost : costs.move_costs()) {
     if (!Positive(cost.cost())) {
       return absl::InvalidArgumentError(
@@ -78,6 +78,14 @@ absl::Status ValidateMoves(const v1::CostModel& costs) {
         (move.has_batch_factor() && !sane(move.batch_factor()))) {
       return absl::InvalidArgumentError(
           absl::StrCat("the factors of ", move.name(), " must be from 0.001 to 1000"));
+    }
+  }
+  // A misspelt veto would forbid nothing.
+  for (const v1::MoveCost& cost : costs.move_costs()) names.insert(cost.move());
+  for (const v1::Veto& veto : limits.vetoes()) {
+    if (!names.contains(veto.move())) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no move '", veto.move(), "' to veto"));
     }
   }
   return absl::OkStatus();
@@ -111,7 +119,7 @@ absl::Status ValidateBudget(const v1::RunSettings& settings) {
   }
   absl::Status status = ValidateNumbers(limits);
   status.Update(ValidateNumbers(settings.costs()));
-  status.Update(ValidateMoves(settings.costs()));
+  status.Update(ValidateMoves(settings.costs(), limits));
   return status;
 }
 

@@ -38,7 +38,7 @@ void CheckStability(const Situation& situation, Move& move) {
     move.objection = absl::StrCat("a step above ", Number(limit / smoothness, 3), " is unstable");
   } else if (higher_lr && situation.report.theory().at_edge_of_stability()) {
     move.doubt = "the run is at the edge of stability";
-  } else if (model.traits().solver()) {
+  } else if (model.traits().solver() || model.traits().interpolates) {
     if (higher_lr && !(move.lr <= step.lr() * (1 + 1e-9))) {
       move.doubt = "no known bound on the curvature shows that this step is stable";
     }

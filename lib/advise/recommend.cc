@@ -122,10 +122,13 @@ v1::Recommendation LeaveAlone(const Appraiser& appraiser, std::span<const Apprai
 
 }  // namespace
 
-bool Allowed(const RunView& run, const v1::ReportOptions& options, absl::string_view move) {
+bool Listed(const v1::ReportOptions& options, absl::string_view move) {
   const auto& listed = options.advice().moves();
-  return (listed.empty() || std::count(listed.begin(), listed.end(), move) > 0) &&
-         !VetoByName(run.settings, move);
+  return listed.empty() || std::count(listed.begin(), listed.end(), move) > 0;
+}
+
+bool Allowed(const RunView& run, const v1::ReportOptions& options, absl::string_view move) {
+  return Listed(options, move) && !VetoByName(run.settings, move);
 }
 
 std::string GainText(v1::Score score, const v1::Estimate& gain) {

@@ -7,7 +7,10 @@
 
 namespace optatlas {
 
-// Whether the caller's list of moves and the run's vetoes let `move` be recommended.
+// Whether `move` is on the caller's list of moves, or there is no list.
+bool Listed(const v1::ReportOptions& options, absl::string_view move);
+
+// Whether that list and the run's vetoes let `move` be recommended.
 bool Allowed(const RunView& run, const v1::ReportOptions& options, absl::string_view move);
 
 // For a run that has diverged, or that the loss model cannot be fitted to.

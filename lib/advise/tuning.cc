@@ -37,9 +37,9 @@ Move SetRate(const Situation& situation, double factor) {
 std::optional<Move> BestRate(const Appraiser& appraiser) {
   const Situation& situation = appraiser.situation();
   if (!(situation.lr() > 0)) return std::nullopt;
-  // A solver's step follows from the curvature, which the loss model does not know.
+  // Without a noise floor the step follows from the curvature, which the loss model does not know.
   const v1::Theory& theory = situation.report.theory();
-  if (situation.model.traits().solver() && situation.model.odds() == 0) {
+  if (situation.model.odds() == 0) {
     const double factor = theory.step().lr() / situation.lr();
     if (!(factor > 1e-6 && factor < 1e6) || std::abs(factor - 1) < 0.01) return std::nullopt;
     Move move = SetRate(situation, factor);

@@ -53,7 +53,7 @@ double Solve(std::span<const Observation> observations, std::span<const PerLag> 
              const CurvePrior& prior, double longest_clock, double knot_spacing,
              CurveFit::Component& component) {
   const auto rows = static_cast<Eigen::Index>(observations.size());
-  const auto size = kTerms + static_cast<Eigen::Index>(prior.offsets.size());
+  const auto size = kTerms + 2 * static_cast<Eigen::Index>(prior.offsets.size());
   MatrixXd design = MatrixXd::Zero(rows, size);
   std::vector<double> descents, log_gaps;
   VectorXd weights(rows);
@@ -61,7 +61,7 @@ double Solve(std::span<const Observation> observations, std::span<const PerLag> 
     const Observation& seen = observations[i];
     const Terms terms = TermsAt(seen.position.clock / longest_clock, noise_terms[i], component);
     for (int k = 0; k < kTerms; ++k) design(i, k) = terms[k];
-    if (seen.offset >= 0) design(i, kTerms + seen.offset) = 1;
+    if (seen.offset >= 0) design.block<1, 2>(i, kTerms + 2 * seen.offset) << 1, terms[kSlope];
     descents.push_back(terms[kSlope]);
     log_gaps.push_back(seen.log_gap);
     weights(i) = 1 / std::sqrt(seen.variance);
@@ -85,7 +85,11 @@ double Solve(std::span<const Observation> observations, std::span<const PerLag> 
   root.diagonal()
       .segment(kFirstBend, kBends)
       .setConstant(kSlopeWander * slope * std::sqrt(knot_spacing));
-  for (Eigen::Index k = kTerms; k < size; ++k) root(k, k) = prior.offsets[k - kTerms];
+  for (Eigen::Index k = kTerms; k < size; k += 2) {
+    const CurvePrior::Offset& offset = prior.offsets[(k - kTerms) / 2];
+    root(k, k) = offset.level;
+    root(k + 1, k + 1) = offset.slope * slope;
+  }
 
   const VectorXd residual =
       weights.cwiseProduct(Eigen::Map<VectorXd>(log_gaps.data(), rows) - design * centre);

@@ -33,8 +33,12 @@ struct Observation {
 struct CurvePrior {
   double odds = 0;         // Of the noise at the reference rate.
   double odds_spread = 0;  // The standard deviation of its logarithm.
-  // Standard deviations of the shifts between the run as it is now and other observations.
-  std::vector<double> offsets;
+  // How far other observations may stand from the run as it is now, as standard deviations.
+  struct Offset {
+    double level = 0;
+    double slope = 0;  // As a share of the slope.
+  };
+  std::vector<Offset> offsets;
 };
 
 struct Gaussian {

@@ -23,10 +23,11 @@ constexpr double kMisfit = 0.006;
 constexpr double kLeastError = 0.02;
 
 constexpr size_t kMostSiblings = 4;
-// Siblings may differ in level by this much, and by this much more for each factor e between
-// their rates.
+// Siblings may differ in level by this much. For each factor e between their peak rates they may
+// differ by more, and in slope by a share.
 constexpr double kSiblingOffset = 0.002;
-constexpr double kOffsetPerRate = 0.02;
+constexpr double kOffsetPerRate = 0.05;
+constexpr double kTiltPerRate = 0.3;
 
 double PeakOf(const std::vector<Leg>& legs) {
   double peak = 0;
@@ -74,6 +75,26 @@ std::vector<const RunView*> ChooseSiblings(const RunView& run, std::span<const R
   return chosen;
 }
 
+struct Sibling {
+  std::vector<Leg> legs;
+  double apart = 0;  // |log| of its peak rate over the run's.
+  double noise = 1;  // A factor on its noise level.
+};
+
+// Whole runs of an adaptive method at different peak rates differ far less than a change of rate
+// within one run implies. So such a sibling is read as a run at this one's peak.
+Sibling Align(const RunView& run, const Traits& traits, const Dynamics& dynamics,
+              double unlogged_lr) {
+  Sibling sibling{.legs = LegsOf(run, traits, unlogged_lr)};
+  const double ratio = PeakOf(sibling.legs) / dynamics.reference_lr;
+  sibling.apart = std::abs(std::log(ratio));
+  if (traits.adaptive() && Usable(sibling.apart)) {
+    for (Leg& leg : sibling.legs) leg.lr /= ratio;
+    sibling.noise = std::pow(ratio, kPeakRatePower);
+  }
+  return sibling;
+}
+
 // A level below the loss, from which gaps are measured.
 double BaseOf(const RunView& run, const Traits& traits, const v1::Ceiling& ceiling) {
   const std::span<const Block> blocks = run.snapshot->blocks();
@@ -104,7 +125,7 @@ void AllowForShift(const RunView& run, const LossModel& model, std::vector<Obser
   for (Observation& seen : own) {
     if (seen.position.clock < clock) seen.offset = static_cast<int>(prior.offsets.size());
   }
-  prior.offsets.push_back(1);
+  prior.offsets.push_back({.level = 1});
 }
 
 double RangeOf(std::span<const Observation> observations) {
@@ -171,7 +192,7 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
     for (const double lr : plan.curve.lr)
       dynamics.reference_lr = std::max(dynamics.reference_lr, lr);
   }
-  if (!traits.solver() && traits.method != Method::kSgd) {
+  if (traits.adaptive()) {
     dynamics.speed_power = kAdaptiveSpeedPower;
     dynamics.noise_power = kAdaptiveNoisePower;
   }
@@ -180,7 +201,8 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
   double longest = dynamics.reference_lr > 0 ? ClockOf(dynamics, model.history_) : 0;
   if (!(longest > 1e-9)) return std::nullopt;
   for (const RunView* sibling : siblings) {
-    longest = std::max(longest, ClockOf(dynamics, LegsOf(*sibling, traits, plan.curve.At(0))));
+    longest = std::max(longest,
+                       ClockOf(dynamics, Align(*sibling, traits, dynamics, plan.curve.At(0)).legs));
   }
 
   const NoiseFloor& floor = model.floor_ = evidence.floor.value_or(EstimateNoiseFloor(
@@ -193,8 +215,8 @@ std::optional<LossModel> LossModel::Fit(const RunView& run, const Plan& plan,
   for (const Block& block : run.snapshot->blocks()) model.steps_.push_back(block.step);
   model.from_ceiling_ = traits.solver() && model.AdoptTemplate(run, ceiling);
   if (model.from_ceiling_) return model;
- model.FitCurve(run, siblings);
- model.odds_ = model.fit_.odds();
+  model.FitCurve(run, siblings);
+  model.odds_ = model.fit_.odds();
   return model;
 }
 
@@ -236,11 +258,14 @@ void LossModel::FitCurve(const RunView& run, std::span<const RunView* const> sib
   std::vector<Observation> all;
   int used = 0;
   for (const RunView* sibling : siblings) {
-    const std::vector<Leg> legs = LegsOf(*sibling, traits_, history_.back().lr);
-    const double apart = std::abs(std::log(PeakOf(legs) / dynamics_.reference_lr));
+    const Sibling aligned = Align(*sibling, traits_, dynamics_, history_.back().lr);
+    const double apart = aligned.apart;
     if (!Usable(apart)) continue;
-    std::vector<Observation> theirs =
-        Observe(sibling->snapshot->blocks(), Travel(dynamics_, legs), base_);
+    std::vector<Position> positions = Travel(dynamics_, aligned.legs);
+    for (Position& position : positions) {
+      for (double& level : position.noise) level *= aligned.noise;
+    }
+    std::vector<Observation> theirs = Observe(sibling->snapshot->blocks(), positions, base_);
     if (theirs.empty()) continue;
     const double misfit = kMisfit * RangeOf(theirs) * (1 + 4 * apart);
     for (Observation& seen : theirs) {
@@ -248,7 +273,7 @@ void LossModel::FitCurve(const RunView& run, std::span<const RunView* const> sib
       seen.offset = static_cast<int>(prior.offsets.size());
       all.push_back(seen);
     }
-    prior.offsets.push_back(kSiblingOffset + kOffsetPerRate * apart);
+    prior.offsets.push_back({kSiblingOffset + kOffsetPerRate * apart, kTiltPerRate * apart});
     ++used;
   }
   if (used == 0) return;

@@ -11,7 +11,7 @@ namespace {
 // units, so they say nothing.
 NoiseFloor UsualFloor(double peak_lr) {
   const bool usual_range = peak_lr > 1e-5 && peak_lr < 5e-3;
-  return {.odds = 0.06 * (usual_range ? std::pow(peak_lr / 5e-4, 0.25) : 1),
+  return {.odds = 0.06 * (usual_range ? std::pow(peak_lr / 5e-4, kPeakRatePower) : 1),
           .spread = 0.45,
           .source = v1::SOURCE_PRIOR};
 }

@@ -8,6 +8,9 @@
 
 namespace optatlas {
 
+// Between whole runs of an adaptive method, the floor grows as this power of the peak rate.
+inline constexpr double kPeakRatePower = 0.25;
+
 // What is believed about the noise floor before the curve is fitted.
 struct NoiseFloor {
   // The noise over the rest of the gap, once it has settled at the learning rate `lr`. A NaN rate

@@ -38,6 +38,8 @@ struct Traits {
   double update_square = kNaN;
 
   bool solver() const { return method == Method::kSolver; }
+  // An unnamed optimizer is taken to be adaptive, as most are.
+  bool adaptive() const { return !solver() && method != Method::kSgd; }
 
   // The factor on the learning rate that has the same effect, example for example, as multiplying
   // the batch size by `factor`: 1 / factor for SGD and its root for adaptive methods (Malladi et

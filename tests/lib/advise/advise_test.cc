@@ -1,7 +1,10 @@
+#include "lib/advise/advise.h"
+
 #include <gmock/gmock.h>
 
 #include <cmath>
 
+#include "lib/diagnose/diagnose.h"
 #include "lib/report/advice_text.h"
 #include "lib/report/report.h"
 #include "tests/lib/advise/branches.h"
@@ -118,6 +121,36 @@ TEST(Advice, StopsAtTheTarget) {
   EXPECT_EQ(ReportOn(Pretraining(2000, Flat), options).recommendation().move(), "stop");
 }
 
+// The advice for `run` once `amend` has stood in for the geometry probes.
+v1::Report AdviceUnder(const RunView& run, const v1::ReportOptions& options,
+                       const std::function<void(v1::Theory&)>& amend) {
+  v1::Report report;
+  Diagnose(run, options, report);
+  amend(*report.mutable_theory());
+  EXPECT_TRUE(Advise(run, {}, options, report).ok());
+  return report;
+}
+
+TEST(Geometry, InterpolationLeavesNoNoiseToRemove) {
+  const v1::Report report = AdviceUnder(Pretraining(3000, Flat), WithHorizon(1000),
+                                        [](v1::Theory& theory) { theory.set_interpolation(true); });
+  EXPECT_FALSE(report.progress().has_removable_noise());
+  EXPECT_LT(RowOf(report, "lr_cooldown").gain().value(), 0);
+}
+
+TEST(Geometry, RemediesAreOfferedWithoutAnInventedGain) {
+  const v1::Report report = AdviceUnder(Pretraining(3000, ToZero), {}, [](v1::Theory& theory) {
+    theory.mutable_remedies()->mutable_clip()->set_text("clip the gradient at 2");
+    theory.mutable_remedies()->mutable_clip()->set_value(2);
+    theory.mutable_remedies()->mutable_mirror_descent()->set_needs_pilot(true);
+  });
+  EXPECT_THAT(report.recommendation().text(), HasSubstr("clip the gradient at 2"));
+  for (const char* move : {"clipping", "mirror_descent"}) {
+    EXPECT_EQ(RowOf(report, move).basis(), v1::BASIS_NEEDS_PILOT);
+    EXPECT_FALSE(RowOf(report, move).has_gain());
+  }
+}
+
 TEST(Costs, ComeFromTheCostModel) {
   v1::ReportOptions options = WithHorizon(500, {"lr_down", "lr_cooldown"});
   EXPECT_EQ(RowOf(ReportOn(NoisyRun(), options), "lr_down").cost(), 500 * 8);
@@ -153,7 +186,8 @@ TEST(CustomMoves, ArePredictedFromTheirFactorsOrElseNeedAPilot) {
   Branch branch(NoiseWorld());
   branch.Train(1000);
   branch.problem.gradient_variance /= 10;
-  report = ReportOn(NoisyRun(), options, {.siblings = {}, .pilots = {PilotOf(branch.Train(150), "secret")}});
+  report = ReportOn(NoisyRun(), options,
+                    {.siblings = {}, .pilots = {PilotOf(branch.Train(150), "secret")}});
   EXPECT_EQ(RowOf(report, "secret").basis(), v1::BASIS_MEASURED);
   EXPECT_TRUE(RowOf(report, "secret").eligible());
   EXPECT_THAT(report.forecast().sources(), Contains(v1::SOURCE_PILOTS));
@@ -215,8 +249,10 @@ TEST(Vetoes, AreShownAndNeverRecommendedPlannedOrPiloted) {
   limits.set_energy_limit_kwh(1.25);
   limits.set_fair_share(4500);
   const v1::Report report = ReportOn(NoisyRun(), options);
-  for (const auto& [move, kind] : {std::pair("lr_cooldown", v1::VETO_POLICY), {"lr_up", v1::VETO_POLICY},
-                                   {"batch_double", v1::VETO_MEMORY}, {"switch_adam", v1::VETO_ENERGY},
+  for (const auto& [move, kind] : {std::pair("lr_cooldown", v1::VETO_POLICY),
+                                   {"lr_up", v1::VETO_POLICY},
+                                   {"batch_double", v1::VETO_MEMORY},
+                                   {"switch_adam", v1::VETO_ENERGY},
                                    {"batch_halve", v1::VETO_FAIRNESS}}) {
     const v1::RankedMove row = RowOf(report, move);
     EXPECT_EQ(row.veto().kind(), kind) << move;
@@ -228,6 +264,8 @@ TEST(Vetoes, AreShownAndNeverRecommendedPlannedOrPiloted) {
     }
   }
   EXPECT_THAT(report.recommendation().move(), AnyOf("lr_down", "lr_set"));
+  limits.add_vetoes()->set_move("lr_donw");
+  EXPECT_THAT(ErrorOf(options), HasSubstr("no move 'lr_donw'"));
 }
 
 // The noise world, with `move` applied after step 1,000 and `steps` more.
@@ -282,7 +320,8 @@ TEST(Advice, SurvivesExtremeInput) {
     return values.begin()[random.Below(values.size())];
   };
   const auto extreme_run = [&] {
-    const double scale = pick({1, 1, 0, -1, 1e99, 1e308, 1e-310, kNaN}), power = pick({-0.5, 0, 2, -20});
+    const double scale = pick({1, 1, 0, -1, 1e99, 1e308, 1e-310, kNaN}),
+                 power = pick({-0.5, 0, 2, -20});
     const double lr = pick({0.1, 0.1, 0, 1e-300, 1e90, kNaN}), scatter = pick({0, 0.1, 10});
     const double lr_power = pick({0, 0, 1, -0.5}), batch = pick({32, 0, 1e90, kNaN});
     const double variance = pick({kNaN, 0, 1, 1e90}), count = pick({1, 5, 40, 200, 200});

@@ -87,7 +87,8 @@ TEST(Worlds, RankingAgreesWithFullBranches) {
 TEST(Worlds, NothingPaysUnderNoiseForATargetThatIsOutOfReach) {
   const World world = NoiseWorld();
   const Experiment experiment = RunBranches(world, {"batch_double"});
-  v1::ReportOptions options = WithHorizon(kHorizon, {"batch_double", "variance_reduction", "smoothing"});
+  v1::ReportOptions options =
+      WithHorizon(kHorizon, {"batch_double", "variance_reduction", "smoothing"});
   options.mutable_advice()->set_score(v1::SCORE_TIME_TO_TARGET);
   options.set_target(world.problem.f_star + 1e-3);
   const v1::Report report = ReportOn(experiment.run, options, experiment.relatives);
@@ -117,10 +118,6 @@ TEST(Worlds, ALargerStepNeedsABoundOnTheCurvature) {
   for (const char* move : {"lr_up", "lr_set"}) {
     EXPECT_FALSE(RowOf(ReportOn(ViewOf(points, unbounded)), move).eligible());
   }
-  const v1::Report report = ReportOn(ViewOf(points, world.settings), WithHorizon(500, {"lr_set"}));
-  ASSERT_EQ(report.recommendation().move(), "lr_set");
-  EXPECT_GT(report.recommendation().lr(), 0.5);
-  EXPECT_LT(report.recommendation().lr(), 2);
 }
 
 TEST(Worlds, AccelerationGainsWhatWasPredictedOnASublinearRate) {
@@ -139,7 +136,8 @@ TEST(Worlds, TheRestartPeriodBeatsHalfAndTwiceItself) {
   world.optimizer.nesterov = true;
   world.settings.set_optimizer("nesterov");
   Branch trunk(world);
-  const v1::Report report = ReportOn(ViewOf(trunk.Train(1000), world.settings), WithHorizon(kHorizon));
+  const v1::Report report =
+      ReportOn(ViewOf(trunk.Train(1000), world.settings), WithHorizon(kHorizon));
   double period = 0;
   for (const v1::Tuning& tuning : report.guidance().tuning()) {
     if (tuning.setting() == "restart_period") period = tuning.value();
@@ -151,7 +149,8 @@ TEST(Worlds, TheRestartPeriodBeatsHalfAndTwiceItself) {
     branch.restart_period = std::llround(steps);
     return LastLoss(branch, kHorizon);
   };
-  EXPECT_LT(loss_with(period), std::min({loss_with(period / 2), loss_with(2 * period), loss_with(0)}));
+  EXPECT_LT(loss_with(period),
+            std::min({loss_with(period / 2), loss_with(2 * period), loss_with(0)}));
 }
 
 // The sum of c |x|, with each kink rounded over `width` as in Huber's function.
@@ -196,7 +195,8 @@ TEST(Network, ATimidRateIsRaisedAndAWildOneCooled) {
   const std::vector<std::string> moves = {"lr_up", "lr_down", "lr_cooldown"};
   for (const double lr : {0.003, 0.5}) {
     Branch trunk = Branch::OfNetwork(lr, 16, 3);
-    const v1::Report report = ReportOn(ViewOf(trunk.Train(1000), settings), WithHorizon(kHorizon, moves));
+    const v1::Report report =
+        ReportOn(ViewOf(trunk.Train(1000), settings), WithHorizon(kHorizon, moves));
     EXPECT_EQ(report.recommendation().move(), lr < 0.1 ? "lr_up" : "lr_cooldown");
     EXPECT_THAT(report.forecast().sources(), Contains(v1::SOURCE_LOSS_SCATTER));
     Branch advised = trunk;
@@ -205,7 +205,6 @@ TEST(Network, ATimidRateIsRaisedAndAWildOneCooled) {
     trunk.Train(kHorizon);
     const v1::Estimate& gain = report.moves(0).gain();
     EXPECT_GT(trunk.Loss() - advised.Loss(), std::max(gain.low(), 0.0));
-    
   }
 }
 

@@ -40,6 +40,7 @@ std::vector<Point> NoisyQuadratic(const Rate& lr, int64_t steps, double scatter 
 
 double Constant(double) { return 0.5; }
 double Decayed(double step) { return 0.5 * std::min(1.0, (2001 - step) / 600); }
+double Stepped(double step) { return step < 1000 ? 0.5 : 0.15; }
 double Linear(double step) { return 0.5 * (2001 - step) / 2000; }
 
 // The first `seen` points, with the rates of the rest as the schedule.
@@ -80,7 +81,8 @@ TEST(Forecast, IntervalsCoverTheTruthUnderScatter) {
 TEST(Forecast, LearnsWhatADecayGainsFromSiblings) {
   const std::vector<Point> points = NoisyQuadratic(Decayed, 2000);
   const std::vector<RunView> siblings = {ViewOf(NoisyQuadratic(Constant, 2000)),
-                                         ViewOf(NoisyQuadratic(Linear, 2000))};
+                                         ViewOf(NoisyQuadratic(Linear, 2000)),
+                                         ViewOf(NoisyQuadratic(Stepped, 2000))};
   const v1::Forecast alone = Continue(points, 300), helped = Continue(points, 300, siblings);
   EXPECT_THAT(alone.sources(), Contains(v1::SOURCE_PRIOR));
   EXPECT_THAT(helped.sources(), Contains(v1::SOURCE_SIBLINGS));
@@ -120,7 +122,8 @@ TEST(Forecast, FollowsGeometricAndNegativeLosses) {
   EXPECT_LT(geometric.low(), std::exp(-15));
   EXPECT_GT(geometric.high(), std::exp(-15));
   EXPECT_LT(geometric.high(), std::exp(-11));
-  EXPECT_NEAR(end([](double step) { return 4 / std::sqrt(step) - 3; }).loss(), 4 / std::sqrt(1500) - 3, 0.01);
+  EXPECT_NEAR(end([](double step) { return 4 / std::sqrt(step) - 3; }).loss(),
+              4 / std::sqrt(1500) - 3, 0.01);
 }
 
 TEST(Forecast, HasNoPointsWithoutEnoughFiniteLosses) {
