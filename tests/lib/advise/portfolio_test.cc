@@ -165,7 +165,7 @@ TEST(Portfolio, KeepsTheWinnerOfARealSweepOnHalfTheTraining) {
       kept += replayed.finished[winner];
     }
   }
-  // The median pruner keeps under half on sweeps like these.
+  // The median pruner keeps 40% to 60% of the winners of sweeps like these.
   EXPECT_GE(kept, 4);
 }
 
