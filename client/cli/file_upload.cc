@@ -13,7 +13,6 @@
 #include "common/crypto.h"
 #include "common/home.h"
 #include "common/program/process.h"
-#include "common/sleep.h"
 #include "lib/base/status.h"
 #include "lib/trace/batch.h"
 #include "lib/trace/settings.h"
@@ -118,7 +117,7 @@ absl::StatusOr<std::vector<Candidate>> AwaitCandidates(const Client& client,
     auto candidates = FindCandidates(client, options.name);
     if (!IsPassing(candidates.status()) ||
         !options.upload.keep_trying(candidates.status(), false, absl::Now() - start) ||
-        !SleepFor(kRetryPause, stop)) {
+        !client.connection().PauseBeforeRetry(kRetryPause, stop)) {
       return candidates;
     }
   }

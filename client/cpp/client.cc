@@ -5,7 +5,6 @@
 #include "absl/strings/numbers.h"
 #include "client/cpp/connection.h"
 #include "common/rpc.h"
-#include "common/sleep.h"
 #include "common/validate.h"
 #include "lib/base/status.h"
 #include "lib/trace/batch.h"
@@ -136,7 +135,7 @@ absl::Status Client::Watch(v1::WatchRequest request,
     if (stop.stop_requested()) break;
     if (!ever_answered || !IsPassing(status)) return status;
     if (answered) trouble(status);
-  } while (SleepFor(absl::Milliseconds(250), stop));
+  } while (connection_->PauseBeforeRetry(absl::Milliseconds(250), stop));
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include "common/crypto.h"
 #include "common/home.h"
 #include "common/rpc.h"
+#include "common/sleep.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "lib/base/status.h"
@@ -53,10 +54,11 @@ absl::StatusOr<std::shared_ptr<const Connection>> Connection::Make(ClientOptions
   if (connection->tls_ && !options.ca_file.empty()) {
     ASSIGN_OR_RETURN(trust.pem_root_certs, ReadFile(options.ca_file));
   }
-  connection->stub_ = v1::Optatlas::NewStub(grpc::CreateCustomChannel(
+  connection->channel_ = grpc::CreateCustomChannel(
       "dns:///" + connection->address_,
       connection->tls_ ? grpc::SslCredentials(trust) : grpc::InsecureChannelCredentials(),
-      ChannelArguments()));
+      ChannelArguments());
+  connection->stub_ = v1::Optatlas::NewStub(connection->channel_);
   connection->options_ = std::move(options);
   return connection;
 }
@@ -104,6 +106,17 @@ absl::Status Connection::Explain(const grpc::Status& status) const {
                      "; start optatlas-server, or name another with --server or OPTATLAS_SERVER");
   }
   return {FromGrpc(status).code(), explained};
+}
+
+// gRPC advances a new connection only while somebody waits on it, or else every five seconds.
+bool Connection::PauseBeforeRetry(absl::Duration pause, const std::stop_token& stop) const {
+  constexpr int kSlices = 5;
+  constexpr std::chrono::milliseconds kSlice(100);
+  SleepFor(pause, stop);
+  for (int slice = 0; slice < kSlices && !stop.stop_requested(); ++slice) {
+    if (channel_->WaitForConnected(std::chrono::system_clock::now() + kSlice)) break;
+  }
+  return !stop.stop_requested();
 }
 
 bool IsPassing(const absl::Status& status) {

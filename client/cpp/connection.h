@@ -1,9 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 
+#include "absl/time/time.h"
 #include "client/cpp/client.h"
+#include "grpcpp/channel.h"
 #include "optatlas/v1/service.grpc.pb.h"
 
 namespace optatlas {
@@ -24,10 +27,14 @@ class Connection {
   // `status` with a message that names the cause and the fix.
   absl::Status Explain(const grpc::Status& status) const;
 
+  // Waits for `pause`, and then briefly for a connection. False if `stop` is requested.
+  bool PauseBeforeRetry(absl::Duration pause, const std::stop_token& stop) const;
+
  private:
   ClientOptions options_;
   std::string address_;
   bool tls_ = false;
+  std::shared_ptr<grpc::Channel> channel_;
   std::shared_ptr<v1::Optatlas::Stub> stub_;
 };
 

@@ -9,7 +9,6 @@
 
 #include "absl/time/clock.h"
 #include "client/cpp/connection.h"
-#include "common/sleep.h"
 #include "common/validate.h"
 #include "lib/base/status.h"
 #include "lib/trace/batch.h"
@@ -125,7 +124,7 @@ class Uploader {
           !options_.keep_trying(status, !database_.empty(), absl::Now() - answered)) {
         return status;
       }
-      if (!SleepFor(pause, stop_)) break;
+      if (!connection_.PauseBeforeRetry(pause, stop_)) break;
     }
     return absl::CancelledError("the upload was stopped");
   }
