@@ -9,3 +9,19 @@ endforeach()
 optatlas_test(workloads)
 optatlas_test(client/readers optatlas_readers)
 add_subdirectory(fuzz)
+
+optatlas_library(service_support service_support optatlas_program)
+optatlas_test(server optatlas_core optatlas_service_support)
+optatlas_test(client/cpp optatlas_client optatlas_service_support)
+optatlas_test(e2e optatlas_client optatlas_service_support)
+target_compile_definitions(e2e_test PRIVATE OPTATLAS_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
+add_dependencies(e2e_test optatlas optatlas-server)
+
+if(NOT OPTATLAS_SANITIZE)
+  add_test(NAME Install.AUsersProjectBuildsAndTheProgramsRunOutsideTheCheckout
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR})
+endif()
+# Never built here; this tells the linter how the examples compile.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/in_process_solver.cc ../examples/logged_solver.cc)
+target_include_directories(examples PRIVATE ../client/cpp/include)
+target_link_libraries(examples optatlas_client)
