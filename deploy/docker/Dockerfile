@@ -5,9 +5,9 @@ COPY packages.txt .
 RUN apt-get update \
  && apt-get install -y --no-install-recommends dpkg-dev $(grep -v '^#' packages.txt)
 COPY . .
-RUN cmake -B /build -G Ninja -DOPTATLAS_TESTS=OFF \
- && cmake --build /build --target optatlas optatlas-server \
- && cmake --install /build --component programs --strip --prefix /install
+RUN cmake -B build -G Ninja -DOPTATLAS_TESTS=OFF \
+ && cmake --build build --target optatlas optatlas-server \
+ && cmake --install build --component programs --strip --prefix /install
 # Lists the packages that the programs link to.
 RUN mkdir debian && touch debian/control \
  && dpkg-shlibdeps -O /install/bin/* | cut -d= -f2- >/libraries

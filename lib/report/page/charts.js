@@ -69,7 +69,7 @@ function fittedCurve(fit) {
   });
 }
 
-function lossDatasets(report, curve, {logLoss, logStep}) {
+function lossDatasets(report, curve, {logLoss, logStep, hidden}) {
   const line = (label, pairs, style) => ({
     label,
     data: pairs.map(([x, y]) => ({x: Number(x), y: drawable(y)}))
@@ -100,11 +100,11 @@ function lossDatasets(report, curve, {logLoss, logStep}) {
     if (!fit.floor || !fit.window) continue;
     const binds = fit.label === report.ceiling.label;
     datasets.push(line(`${words(fit.label)} fit`, fittedCurve(fit), {
-      borderColor: color(binds ? 'fit' : 'muted'), borderWidth: binds ? 2 : 1, borderDash: [6, 4],
+      borderColor: color(binds ? 'text' : 'muted'), borderWidth: binds ? 1.5 : 1, borderDash: [6, 4],
       order: -1, hidden: !binds && !(fit.evidence >= 0.1),
     }));
   }
-  return datasets;
+  return datasets.map((dataset) => ({...dataset, hidden: hidden[dataset.label] ?? dataset.hidden}));
 }
 
 function paintWindow({ctx, chartArea: area, scales: {x}}, report) {
@@ -152,7 +152,8 @@ function topOfAxis(datasets, {first_step: first, last_step: last}) {
   return top > Math.min(...later) && points.some(({y}) => y > top) ? top : undefined;
 }
 
-// `view` has logLoss, logStep and, when zoomed in, `range` and perhaps a finer `curve` for it.
+// `view` has logLoss, logStep, `hidden` by label as the legend was clicked and, when zoomed in,
+// `range` and perhaps a finer `curve` for it.
 function drawLoss(canvas, report, view) {
   const curve = view.curve ?? report.trace.curve;
   const datasets = lossDatasets(report, curve, view);
@@ -169,7 +170,23 @@ function drawLoss(canvas, report, view) {
         {type: scale(view.logLoss), max: plain ? topOfAxis(datasets, report.trace) : undefined}),
     },
     plugins: {
-      legend: {position: 'bottom', labels: {boxWidth: 14, boxHeight: 3, filter: (item) => item.text}},
+      legend: {
+        position: 'bottom',
+        labels: {
+          boxWidth: 14,
+          boxHeight: 2,
+          generateLabels: (chart) => Chart.defaults.plugins.legend.labels.generateLabels(chart)
+            .filter(({text}) => text)
+            .sort((a, b) => a.datasetIndex - b.datasetIndex)
+            .map((item) => ({...item, hidden: false, lineWidth: 0, lineDash: [],
+              ...(item.hidden && {fontColor: faint('muted', 0.5), fillStyle: faint('muted', 0.25)})})),
+        },
+        onClick(_, {text, datasetIndex}, {chart}) {
+          view.hidden[text] = chart.isDatasetVisible(datasetIndex);
+          chart.setDatasetVisibility(datasetIndex, !view.hidden[text]);
+          chart.update();
+        },
+      },
       tooltip: {
         displayColors: false,
         callbacks: {
@@ -191,7 +208,7 @@ function drawLoss(canvas, report, view) {
 function paintRays({ctx, chartArea: area, scales: {x, y}}) {
   const at = (cost, gain) => [x.getPixelForValue(cost), y.getPixelForValue(gain)];
   stroke(ctx, color('muted'), at(0, 0), at(x.max, 0));
-  for (const share of [0.3, 1, 3]) {
+  for (const share of [0.9, 1.8, 4.5]) {
     const roi = Number((share * y.max / x.max).toPrecision(1));
     const cost = Math.min(x.max, y.max / roi);
     const [right, top] = at(cost, roi * cost);

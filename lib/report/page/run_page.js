@@ -11,8 +11,8 @@ function tiles({trace, progress = {}, ceiling = {}, forecast, recommendation = {
     tile('Phase', words(progress.phase), 'last_lr' in trace && `lr ${number(trace.last_lr, 3)}`,
       tone(progress.phase)),
     tile('Ceiling', words(ceiling.label), evidence > 0 && `evidence ${evidence.toFixed(2)}`),
-    tile(end ? `Forecast for step ${count(end.step)}` : 'Forecast', number(end?.loss),
-      end && interval(end, 4)),
+    tile(end?.step === trace.last_step ? 'Smoothed loss' : 'Forecast', number(end?.loss),
+      end && `${interval(end, 4)} at step ${count(end.step)}`),
     tile('Advice', recommendation.move, roi > 0 && `ROI ${number(roi, 2)}`),
   ];
 }
@@ -90,7 +90,7 @@ function onDrag(canvas, choose) {
 // The loss chart and its controls, which keep their state when the page is refreshed.
 function lossCard(live) {
   const canvas = h('canvas', {id: 'loss', role: 'img', ariaLabel: 'The loss by step'});
-  const view = {logStep: false};
+  const view = {logStep: false, hidden: {}};
   let run, report;
   const draw = () => {
     drawLoss(canvas, report, view);
