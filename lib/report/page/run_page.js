@@ -4,6 +4,8 @@ function tiles({trace, progress = {}, ceiling = {}, forecast, recommendation = {
   const tile = (title, value, note, style = '') =>
     h('div.tile', h('span.muted', title), h(`strong.${style}`, value), h('span.muted', note));
   const end = forecast?.points.at(-1);
+  const endTitle = !end ? 'Forecast'
+    : end.step === trace.last_step ? 'Smoothed loss' : `Forecast for step ${count(end.step)}`;
   const evidence = ceiling.templates?.find(({label}) => label === ceiling.label)?.evidence;
   const roi = moves.find(({move}) => move === recommendation.move)?.roi?.value;
   return [
@@ -11,8 +13,7 @@ function tiles({trace, progress = {}, ceiling = {}, forecast, recommendation = {
     tile('Phase', words(progress.phase), 'last_lr' in trace && `lr ${number(trace.last_lr, 3)}`,
       tone(progress.phase)),
     tile('Ceiling', words(ceiling.label), evidence > 0 && `evidence ${evidence.toFixed(2)}`),
-    tile(end?.step === trace.last_step ? 'Smoothed loss' : 'Forecast', number(end?.loss),
-      end && `${interval(end, 4)} at step ${count(end.step)}`),
+    tile(endTitle, number(end?.loss), end && interval(end, 4)),
     tile('Advice', recommendation.move, roi > 0 && `ROI ${number(roi, 2)}`),
   ];
 }
