@@ -1,0 +1,157 @@
+"""What it costs to log five floats a step: optatlas beside tensorboardX and Trackio.
+
+    pip install tensorboardX trackio
+    PATH=build/bin:$PATH PYTHONPATH=client/python python tests/bench/python_log.py
+
+The costs are CPU time. Each is the difference between a long run and a short one, so that
+starting up does not count, and the median of three such pairs. "All processes" has the trainer's
+other threads, its children and, for optatlas, the server.
+"""
+
+import csv
+import importlib.util
+import os
+import random
+import resource
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+SHORT_RUN = 1000
+LONG_RUN = {"optatlas": 500_000, "tensorboardX": 20_000, "trackio": 20_000}
+PAIRS = 3
+KILLS = 20
+
+
+def timed(loop, steps):
+    start = time.thread_time()
+    loop(range(steps))
+    return time.thread_time() - start
+
+
+def with_optatlas(steps):
+    import optatlas
+
+    def loop(steps):
+        for step in steps:
+            x = 1 / (step + 1)
+            run.log(step=step, loss=x, lr=0.1, grad_norm=x, update_norm=x, param_norm=x)
+
+    run = optatlas.start("bench")
+    seconds = timed(loop, steps)
+    assert run.finish(timeout=120) and run.dropped == 0
+    return seconds
+
+
+def with_tensorboardx(steps):
+    import tensorboardX
+
+    def loop(steps):
+        for step in steps:
+            x = 1 / (step + 1)
+            for tag in ("loss", "lr", "grad_norm", "update_norm", "param_norm"):
+                writer.add_scalar(tag, x, step)
+
+    with tensorboardX.SummaryWriter(os.environ["TENSORBOARD_DIR"]) as writer:
+        return timed(loop, steps)
+
+
+def with_trackio(steps):
+    import trackio
+
+    def loop(steps):
+        for step in steps:
+            x = 1 / (step + 1)
+            values = {"loss": x, "lr": 0.1, "grad_norm": x, "update_norm": x, "param_norm": x}
+            trackio.log(values, step=step)
+
+    trackio.init(project="bench", embed=False, auto_log_cpu=False, auto_log_gpu=False)
+    seconds = timed(loop, steps)
+    trackio.finish()
+    return seconds
+
+
+TRAINERS = {"optatlas": with_optatlas, "tensorboardX": with_tensorboardx, "trackio": with_trackio}
+
+
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(tool, steps):
+    """Seconds on the training thread, and in all processes."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        probe.close()
+        environment = os.environ | {
+            "OPTATLAS_DIR": folder,
+            "OPTATLAS_SERVER": address,
+            "TENSORBOARD_DIR": folder,
+            "TRACKIO_DIR": folder,
+            "HF_HOME": folder,
+            "HF_HUB_OFFLINE": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "GRADIO_ANALYTICS_ENABLED": "False",
+        }
+        before = children_seconds()
+        server = None
+        if tool == "optatlas":
+            listen = ["optatlas-server", "--listen", address, "--http", "127.0.0.1:0"]
+            server = subprocess.Popen(listen, env=environment, stderr=subprocess.PIPE)
+            server.stderr.readline()  # It is serving.
+        try:
+            trainer = [sys.executable, __file__, tool, str(steps)]
+            output = subprocess.check_output(trainer, env=environment, text=True)
+        finally:
+            if server:
+                server.terminate()
+                server.communicate()
+        return float(output.split()[-1]), children_seconds() - before
+
+
+def seconds_lost_to_sigkill():
+    """The age, at the kill, of the last point in a busy trainer's journal."""
+    code = """
+import optatlas
+run = optatlas.start("bench", offline=True)
+print(run.journal, flush=True)
+for step in range(10**9):
+    run.log(step=step, loss=float(sum(range(20_000))))
+"""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"OPTATLAS_DIR": folder}
+        trainer = subprocess.Popen(
+            [sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE
+        )
+        journal = trainer.stdout.readline().strip()
+        time.sleep(random.uniform(0.3, 0.6))
+        killed = time.time()
+        trainer.kill()
+        trainer.communicate()
+        rows = subprocess.check_output(["optatlas", "export", journal], text=True).splitlines()
+        return killed - float(list(csv.DictReader(rows))[-1]["wall_time"])
+
+
+def main():
+    print(f"{'µs a step':14}{'training thread':>16}{'all processes':>16}")
+    for tool, steps in LONG_RUN.items():
+        if importlib.util.find_spec(tool) is None:
+            print(f"{tool:14}{'not installed':>16}")
+            continue
+        pairs = [(measure(tool, SHORT_RUN + steps), measure(tool, SHORT_RUN)) for _ in range(PAIRS)]
+        costs = [statistics.median(long[i] - short[i] for long, short in pairs) for i in (0, 1)]
+        print(f"{tool:14}" + "".join(f"{1e6 * cost / steps:16.2f}" for cost in costs), flush=True)
+    lost = max(seconds_lost_to_sigkill() for _ in range(KILLS))
+    print(f"SIGKILL lost at most {lost:.2f} s of points in {KILLS} tries")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 1:
+        main()
+    else:
+        print(TRAINERS[sys.argv[1]](int(sys.argv[2])))
