@@ -118,6 +118,10 @@ TEST(Worlds, ALargerStepNeedsABoundOnTheCurvature) {
   for (const char* move : {"lr_up", "lr_set"}) {
     EXPECT_FALSE(RowOf(ReportOn(ViewOf(points, unbounded)), move).eligible());
   }
+  const v1::Report report = ReportOn(ViewOf(points, world.settings), WithHorizon(500, {"lr_set"}));
+  ASSERT_EQ(report.recommendation().move(), "lr_set");
+  EXPECT_GT(report.recommendation().lr(), 0.5);
+  EXPECT_LT(report.recommendation().lr(), 2);
 }
 
 TEST(Worlds, AccelerationGainsWhatWasPredictedOnASublinearRate) {
