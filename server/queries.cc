@@ -149,6 +149,12 @@ absl::StatusOr<v1::Portfolio> Portfolio(Core& core, const v1::PortfolioRequest& 
       ASSIGN_OR_RETURN(Diagnosis diagnosis, core.reporter().Diagnose(run.key));
       contender = std::move(diagnosis.contender);
     }
+    // That a file has ended says nothing about its run.
+    if (!run.head.from_file()) {
+      contender->set_complete(run.status() == v1::RUN_FINISHED);
+      contender->set_ended(contender->ended() || contender->complete() ||
+                           run.status() == v1::RUN_FAILED || run.status() == v1::RUN_PRUNED);
+    }
     contenders.push_back(*std::move(contender));
   }
   if (contenders.empty()) {

@@ -10,6 +10,7 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "lib/base/status.h"
+#include "server/rpc/atlas_service.h"
 #include "server/rpc/service.h"
 
 namespace optatlas {
@@ -85,6 +86,7 @@ class RunningServer final : public RpcServer {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                kLeastBetweenClientPingsMs);
     builder.RegisterService(&service_);
+    builder.RegisterService(&atlas_);
     server_ = builder.BuildAndStart();
     if (!server_) {
       return absl::UnavailableError(
@@ -102,6 +104,7 @@ class RunningServer final : public RpcServer {
  private:
   Core& core_;
   Service service_;
+  AtlasService atlas_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
 };

@@ -28,7 +28,7 @@ TEST_F(AccessTest, OnlyHealthChecksNeedNoToken) {
   StartServer();
   EXPECT_EQ(CallBare(server_.address, "/grpc.health.v1.Health/Check"), grpc::OK);
   for (const char* method : {"/optatlas.v1.Optatlas/ListRuns", "/optatlas.v1.Optatlas/Stream",
-                             "/optatlas.v1.Optatlas/Watch",
+                             "/optatlas.v1.Optatlas/Watch", "/optatlas.v1.Atlas/GetLedger",
                              "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {
     EXPECT_EQ(CallBare(server_.address, method), grpc::UNAUTHENTICATED) << method;
   }

@@ -152,6 +152,8 @@ TEST_F(CommandLine, ListsComparesPlansAndDeletesRuns) {
               AllOf(HasSubstr("one"), HasSubstr("two")));
   EXPECT_THAT(Optatlas({"portfolio", "--group", "sweep"}),
               AllOf(HasSubstr("one"), HasSubstr("two")));
+  EXPECT_THAT(Optatlas({"portfolio", In("one.csv"), In("two.csv")}),
+              AllOf(HasSubstr("one"), HasSubstr("two")));
   Optatlas({"runs", "delete", "one"});
   EXPECT_THAT(Optatlas({"runs", "--json"}), Not(HasSubstr("\"one\"")));
   EXPECT_THAT(Optatlas({"audit", "list", "--json"}), HasSubstr("NOTICE_RUN_DELETED"));
