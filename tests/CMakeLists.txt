@@ -17,6 +17,15 @@ optatlas_test(e2e optatlas_client optatlas_service_support)
 target_compile_definitions(e2e_test PRIVATE OPTATLAS_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 add_dependencies(e2e_test optatlas optatlas-server)
 
+add_executable(optatlas-bench EXCLUDE_FROM_ALL bench/library_bench.cc bench/load.cc bench/main.cc)
+target_link_libraries(optatlas-bench optatlas_client optatlas_program)
+
+if(OPTATLAS_SANITIZE MATCHES "fuzzer")
+  add_executable(fuzz_handlers server/handlers_fuzz_test.cc server/core_fixture.cc)
+  target_link_libraries(fuzz_handlers optatlas_core optatlas_service_support GTest::gmock)
+  target_link_options(fuzz_handlers PRIVATE -fsanitize=fuzzer)
+endif()
+
 if(NOT OPTATLAS_SANITIZE)
   add_test(NAME Install.AUsersProjectBuildsAndTheProgramsRunOutsideTheCheckout
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR})

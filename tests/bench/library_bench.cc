@@ -1,0 +1,99 @@
+#include <cstdio>
+#include <ctime>
+#include <memory>
+#include <vector>
+
+#include "client/cpp/run.h"
+#include "common/program/server_process.h"
+#include "lib/base/status.h"
+#include "lib/report/report.h"
+#include "lib/report/run_state.h"
+#include "lib/stats/random.h"
+#include "lib/stats/summary.h"
+#include "tests/bench/bench.h"
+
+namespace optatlas {
+namespace {
+
+double CpuSeconds(absl::FunctionRef<void()> work) {
+  timespec start{}, end{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+  work();
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+  return static_cast<double>(end.tv_sec - start.tv_sec) +
+         1e-9 * static_cast<double>(end.tv_nsec - start.tv_nsec);
+}
+
+// Passes on a noisy descent in slices that stay in the cache, as batches from a stream do.
+void ForEachSlice(int64_t points, absl::FunctionRef<void(const std::vector<Point>&)> take) {
+  constexpr size_t kSlice = 1000;
+  Random random(points);
+  std::vector<Point> slice;
+  for (int64_t step = 1; step <= points; ++step) {
+    slice.push_back(
+        Point(step, {{v1::COLUMN_LOSS, 2 + 8 * std::pow(step, -0.3) + 0.05 * random.Normal()},
+                     {v1::COLUMN_LR, 3e-4},
+                     {v1::COLUMN_BATCH_SIZE, 256},
+                     {v1::COLUMN_GRAD_NORM, std::exp(0.1 * random.Normal())},
+                     {v1::COLUMN_UPDATE_NORM, 0.01 * std::exp(0.1 * random.Normal())}}));
+    if (slice.size() < kSlice && step < points) continue;
+    take(slice);
+    slice.clear();
+  }
+}
+
+absl::StatusOr<double> LogSeconds() {
+  constexpr int kCalls = 100'000;
+  ASSIGN_OR_RETURN(const ScratchFolder home, ScratchFolder::Create());
+  ASSIGN_OR_RETURN(const ServerProcess server,
+                   ServerProcess::Start(ProgramFolder() / "optatlas-server", home.path()));
+  ASSIGN_OR_RETURN(
+      const auto run,
+      Run::Start({.name = "log", .client = {server.address, server.token}, .home = home.path()}));
+  std::vector<double> seconds;
+  for (int64_t step = 0; seconds.size() < 9;) {
+    seconds.push_back(CpuSeconds([&] {
+      for (int i = 0; i < kCalls; ++i) {
+        run->Log(++step, {{v1::COLUMN_LOSS, 1.0 / (i + 1)},
+                          {v1::COLUMN_LR, 0.1},
+                          {v1::COLUMN_GRAD_NORM, 1},
+                          {v1::COLUMN_UPDATE_NORM, 2},
+                          {v1::COLUMN_PARAM_NORM, 3}});
+      }
+    }));
+    RETURN_IF_ERROR(run->Flush());
+  }
+  return Median(seconds) / kCalls;
+}
+
+}  // namespace
+
+absl::Status BenchLibrary(int64_t points) {
+  RunState state;
+  Monitor monitor;
+  const auto history = std::make_unique<Snapshot>();
+  double detecting = 0, adding = 0;
+  ForEachSlice(points, [&](const std::vector<Point>& slice) {
+    detecting += CpuSeconds([&] {
+      for (const Point& point : slice) monitor.Observe(point, *history);
+    });
+    adding += CpuSeconds([&] {
+      for (const Point& point : slice) state.Add(point);
+    });
+  });
+  v1::ReportOptions options;
+  options.mutable_settings()->set_optimizer("adam");
+  options.mutable_settings()->set_planned_steps(2 * points);
+  absl::Status status;
+  std::vector<double> reports(21);
+  for (double& seconds : reports) {
+    seconds = CpuSeconds([&] { status.Update(MakeReport(state.View(), options).status()); });
+  }
+  ASSIGN_OR_RETURN(const double logging, LogSeconds());
+  const auto count = static_cast<double>(points);
+  std::printf("drift_ns %g\nadd_ns %g\nreport_ms %g\nlog_ns %g\n", 1e9 * detecting / count,
+              1e9 * adding / count, 1e3 * Median(reports), 1e9 * logging);
+  return status;
+}
+
+}  // namespace optatlas
