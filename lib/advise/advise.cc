@@ -114,10 +114,7 @@ absl::Status RankMoves(const Situation& situation, const Relatives& relatives,
   }
 
   const Appraiser appraiser(situation, response, budget, pilots, review.outcomes);
-  for (Move& tuned : TunedMoves(appraiser)) {
-    const auto named = [&](const Move& move) { return move.name == tuned.name; };
-    if (std::none_of(moves.begin(), moves.end(), named)) moves.push_back(std::move(tuned));
-  }
+  AddTunedMoves(appraiser, moves);
   std::vector<Appraisal> appraisals;
   for (const Move& move : moves) {
     if (Listed(situation.options, move.name)) appraisals.push_back(appraiser.Appraise(move));

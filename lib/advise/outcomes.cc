@@ -20,6 +20,12 @@ constexpr double kFewestPoints = 40;
 // After this many windows the run has moved on, and undoing is no longer urged.
 constexpr double kUndoWindows = 4;
 
+// A cooldown pays late, so it is judged when the rate has lost this share of itself.
+constexpr double kCooledShare = 0.8;
+// Undoing a sound move costs more than living with a doubtful one, so harm must pass the 90%
+// interval by this share of its width. That leaves about one false verdict in a hundred.
+constexpr double kHarmMargin = 0.2;
+
 // A move, and the step at which the next change ended its trial.
 struct Application {
   const v1::Mark* mark;
@@ -164,6 +170,21 @@ std::optional<v1::Recommendation> Undo(const RunView& run, const v1::MoveOutcome
   return undo;
 }
 
+// The steps over which the move at `mark` is judged. `past` is the run up to it.
+double WindowOf(const RunView& run, const v1::Mark& mark, std::span<const Block> past) {
+  const auto logged = static_cast<double>(mark.step() - past.front().first_step);
+  const double usual =
+      std::max({kWindowShare * logged, kFewestPoints * logged / TotalRows(past), 1.0});
+  if (mark.move_applied() != "lr_cooldown") return usual;
+  double cooling = 0;
+  for (const Block& block : Between(run.snapshot->blocks(), mark.step() + 1)) {
+    const double lost = 1 - block.lr / past.back().lr;
+    if (lost > 0) cooling = (block.step - static_cast<double>(mark.step())) * kCooledShare / lost;
+    if (lost >= kCooledShare) break;
+  }
+  return std::max(usual, cooling);
+}
+
 void Judge(const RunView& run, const Application& application, bool finished,
            const Calibration& calibration, Review& review) {
   const int64_t step = application.mark->step(), now = run.snapshot->last()->step;
@@ -171,9 +192,7 @@ void Judge(const RunView& run, const Application& application, bool finished,
   const std::span<const Block> past = before.snapshot->blocks();
   if (past.empty()) return;
   const int64_t room = std::numeric_limits<int64_t>::max() - step;
-  const auto logged = static_cast<double>(step - past.front().first_step);
-  const double window =
-      std::max({kWindowShare * logged, kFewestPoints * logged / TotalRows(past), 1.0});
+  const double window = WindowOf(run, *application.mark, past);
   const int64_t end =
       std::min({step + WholeSteps(window, room), application.ended.value_or(step + room),
                 finished ? std::max(now, step) : step + room});
@@ -200,14 +219,17 @@ void Judge(const RunView& run, const Application& application, bool finished,
       const bool decaying =
           outcome.move() == "lr_cooldown" || plan->curve.lr.back() < plan->curve.lr.front();
       const double allowed = decaying ? std::min(outcome.predicted_gain(), 0.0) : 0;
-      outcome.set_harmful(outcome.realised_gain().high() < allowed);
+      const v1::Estimate& gain = outcome.realised_gain();
+      outcome.set_harmful(gain.high() + kHarmMargin * (gain.high() - gain.low()) < allowed);
     } else {
       outcome.set_harmful(judged.empty() && run.snapshot->last_unusable_step().value_or(0) > step);
     }
   }
   outcome.set_text(Describe(outcome));
   const auto since = static_cast<double>(now - step);
-  if (outcome.harmful() && !application.ended && !finished && since <= kUndoWindows * window) {
+  // By the time that a cooldown is judged, the budget that undoing it would need is spent.
+  if (outcome.harmful() && outcome.move() != "lr_cooldown" && !application.ended && !finished &&
+      since <= kUndoWindows * window) {
     review.undo = Undo(run, outcome, plan->curve.At(static_cast<double>(now - plan->now)));
   }
 }

@@ -102,6 +102,10 @@ v1::Recommendation LeaveAlone(const Appraiser& appraiser, std::span<const Apprai
       trial != nullptr
           ? absl::StrCat(trial->move(), " is being judged until step ", Count(trial->judged_step()))
           : appraiser.GeneralObjection();
+  if (!situation.plan.finished && WasApplied(situation.run, "lr_cooldown") &&
+      situation.plan.curve.lr.back() < situation.lr()) {
+    return Make("no_action", "let the cooldown finish", "A cooldown pays only near its end.");
+  }
   if (!general.empty()) {
     return Make("no_action",
                 absl::StrCat(situation.plan.finished ? "no advice for the next run" : opening,

@@ -1,5 +1,6 @@
 #include "lib/advise/tuning.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -76,12 +77,27 @@ std::optional<Move> BestCooldown(const Appraiser& appraiser) {
 
 }  // namespace
 
-std::vector<Move> TunedMoves(const Appraiser& appraiser) {
-  std::vector<Move> moves;
-  for (const std::optional<Move>& move : {BestRate(appraiser), BestCooldown(appraiser)}) {
-    if (move) moves.push_back(*move);
+void AddTunedMoves(const Appraiser& appraiser, std::vector<Move>& moves) {
+  const Situation& situation = appraiser.situation();
+  const auto has = [&](absl::string_view name) {
+    return std::any_of(moves.begin(), moves.end(), [&](const Move& m) { return m.name == name; });
+  };
+  if (std::optional<Move> rate = BestRate(appraiser); rate && !has(rate->name)) {
+    // A step that the curvature allows may go well beyond lr_up, even where both reach the floor.
+    if (!situation.shortlisted() && !appraiser.budget().VetoOf(*rate)) {
+      std::erase_if(moves, [&](const Move& m) { return m.name == "lr_up" && m.lr < rate->lr; });
+    }
+    moves.push_back(*std::move(rate));
   }
-  return moves;
+  std::optional<Move> cooldown = BestCooldown(appraiser);
+  if (!cooldown || has(cooldown->name)) return;
+  // For the next run, every cooldown is a later one.
+  if (situation.plan.finished) {
+    cooldown->name = "lr_cooldown";
+    cooldown->trouble = 0;
+    std::erase_if(moves, [&](const Move& m) { return m.name == cooldown->name; });
+  }
+  moves.push_back(*std::move(cooldown));
 }
 
 void ListTuning(std::span<const Appraisal> appraisals, v1::Guidance& guidance) {

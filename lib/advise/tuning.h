@@ -7,9 +7,9 @@
 
 namespace optatlas {
 
-// "lr_set" at the best rate and "cooldown_later" from the best step, where they are expected to
-// gain and break no constraint.
-std::vector<Move> TunedMoves(const Appraiser& appraiser);
+// Adds "lr_set" at the best rate and "cooldown_later" from the best step, where they are expected
+// to gain, and drops the plain moves that they make redundant.
+void AddTunedMoves(const Appraiser& appraiser, std::vector<Move>& moves);
 
 // Lists the values to type that `appraisals` hold.
 void ListTuning(std::span<const Appraisal> appraisals, v1::Guidance& guidance);

@@ -41,6 +41,9 @@ void ListSources(const LossModel& model, v1::Forecast& forecast) {
     forecast.add_assumptions(absl::StrCat(
         "A full decay gains about ", Percent(model.odds() / (1 + model.odds())),
         " of the loss, as in public runs, unless this run's own decay shows otherwise."));
+    if (model.traits().batch_grad_variance > 0 && model.traits().method == Method::kUnknown) {
+      forecast.add_assumptions("Give --optimizer to use the logged gradient variance instead.");
+    }
   } else if (floor == v1::SOURCE_LOSS_SCATTER) {
     forecast.add_assumptions(
         "The gradient noise is inferred from the scatter of the loss; log grad_variance to measure "

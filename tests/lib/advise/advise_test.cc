@@ -298,6 +298,16 @@ TEST(Outcomes, AGoodMoveSettlesNearItsPrediction) {
   EXPECT_NEAR(later.realised_gain().value() / outcome.realised_gain().value(), 1, 0.05);
 }
 
+TEST(Outcomes, ACooldownIsJudgedNearItsEnd) {
+  const v1::Report early = ReportOn(After("lr_cooldown", 300));
+  EXPECT_FALSE(early.guidance().outcomes(0).settled());
+  EXPECT_EQ(early.recommendation().text(), "let the cooldown finish");
+  const v1::MoveOutcome outcome = ReportOn(After("lr_cooldown", 900)).guidance().outcomes(0);
+  EXPECT_TRUE(outcome.settled());
+  EXPECT_NEAR(static_cast<double>(outcome.judged_step()), 1800, 5);
+  EXPECT_GT(outcome.realised_gain().low(), 0);
+}
+
 TEST(Outcomes, AHarmfulMoveIsUndoneOnce) {
   RunView run = After("lr_up", 110);
   const v1::ReportOptions options = WithHorizon(500, {"lr_up", "undo"});

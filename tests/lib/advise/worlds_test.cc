@@ -122,6 +122,7 @@ TEST(Worlds, ALargerStepNeedsABoundOnTheCurvature) {
   ASSERT_EQ(report.recommendation().move(), "lr_set");
   EXPECT_GT(report.recommendation().lr(), 0.5);
   EXPECT_LT(report.recommendation().lr(), 2);
+  EXPECT_EQ(RowOf(ReportOn(ViewOf(points, world.settings)), "lr_up").move(), "");
 }
 
 TEST(Worlds, AccelerationGainsWhatWasPredictedOnASublinearRate) {
