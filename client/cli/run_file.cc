@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,7 @@
 #include "lib/base/status.h"
 #include "lib/report/run_state.h"
 #include "lib/trace/batch.h"
+#include "lib/trace/packed_point.h"
 #include "lib/trace/settings.h"
 
 namespace optatlas {
@@ -41,6 +43,27 @@ absl::Status ReadJournal(const std::string& path, absl::FunctionRef<void(const P
     ASSIGN_OR_RETURN(record, reader.Next());
   }
   return absl::OkStatus();
+}
+
+// Parsing and analysing take about as long as each other, so a long log has a thread for each.
+absl::Status AnalyseWhileReading(TraceReader& reader, RunState& state) {
+  constexpr size_t kSliceBytes = 512 << 10;
+  std::string filling(kSliceBytes + kMaxPackedPointSize, '\0'), filled = filling;
+  size_t size = 0;
+  const auto analyse = [&state](absl::string_view packed) {
+    for (Point point; UnpackPoint(packed, point);) state.Add(point);
+  };
+  std::jthread analyst;
+  absl::Status status = ReadAll(reader, [&](const Point& point) {
+    size += PackPoint(point, filling.data() + size);
+    if (size < kSliceBytes) return;
+    analyst = {};
+    filling.swap(filled);
+    analyst = std::jthread(analyse, absl::string_view(filled.data(), std::exchange(size, 0)));
+  });
+  analyst = {};
+  analyse({filling.data(), size});
+  return status;
 }
 
 }  // namespace
@@ -119,7 +142,7 @@ absl::StatusOr<RunView> LoadRunFile(const std::string& path, const ReadOptions& 
     }));
   } else {
     ASSIGN_OR_RETURN(const auto reader, TraceReader::Open(path, options));
-    RETURN_IF_ERROR(ReadAll(*reader, add));
+    RETURN_IF_ERROR(AnalyseWhileReading(*reader, state));
     state.Update(reader->settings());
   }
   if (state.last() == nullptr) return NoLossIn(path);

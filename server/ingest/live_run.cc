@@ -19,7 +19,7 @@ namespace {
 // Entries take about 0.1 microseconds each to read back, and saving the windows about 1 ms.
 constexpr uint64_t kEntriesPerSlice = 65'536;
 constexpr uint64_t kEntriesBetweenSaves = 131'072;
-constexpr uint64_t kEntriesWorthSaving = 16'384;
+constexpr uint64_t kEntriesWorthSaving = 65'536;
 
 constexpr uint64_t kLaunchSpreadMs = uint64_t{10} * 60 * 1000;
 
