@@ -1,9 +1,13 @@
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "client/cpp/connection.h"
 #include "common/limits.h"
+#include "grpc/health/v1/health.pb.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/impl/codegen/client_unary_call.h"
+#include "optatlas/v1/atlas_service.grpc.pb.h"
 #include "tests/e2e/service_fixture.h"
 
 namespace optatlas {
@@ -13,24 +17,25 @@ using ::testing::HasSubstr;
 using AccessTest = ServiceTest;
 
 // Calls a method with an empty request and no token.
-grpc::StatusCode CallBare(const std::string& address, const char* method) {
+grpc::StatusCode CallBare(const std::string& address, const char* method,
+                          google::protobuf::Message& response) {
   const auto channel = grpc::CreateChannel(address, grpc::InsecureChannelCredentials());
   grpc::ClientContext context;
   v1::RunRequest empty;
-  v1::DeleteRunResponse ignored;
   return grpc::internal::BlockingUnaryCall(channel.get(),
                                            {method, grpc::internal::RpcMethod::NORMAL_RPC},
-                                           &context, empty, &ignored)
+                                           &context, empty, &response)
       .error_code();
 }
 
 TEST_F(AccessTest, OnlyHealthChecksNeedNoToken) {
   StartServer();
-  EXPECT_EQ(CallBare(server_.address, "/grpc.health.v1.Health/Check"), grpc::OK);
+  grpc::health::v1::HealthCheckResponse response;
+  EXPECT_EQ(CallBare(server_.address, "/grpc.health.v1.Health/Check", response), grpc::OK);
   for (const char* method : {"/optatlas.v1.Optatlas/ListRuns", "/optatlas.v1.Optatlas/Stream",
                              "/optatlas.v1.Optatlas/Watch", "/optatlas.v1.Atlas/GetLedger",
                              "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"}) {
-    EXPECT_EQ(CallBare(server_.address, method), grpc::UNAUTHENTICATED) << method;
+    EXPECT_EQ(CallBare(server_.address, method, response), grpc::UNAUTHENTICATED) << method;
   }
   const absl::Status wrong = Must(Client::Connect({server_.address, "wrong"})).ListRuns().status();
   EXPECT_TRUE(absl::IsUnauthenticated(wrong));
@@ -97,6 +102,39 @@ TEST_F(AccessTest, ASecondServerOnTheSameFolderOrPortRefusesToStart) {
     EXPECT_EQ(second.code, 1);
     EXPECT_THAT(second.errors, HasSubstr("another server"));
   }
+}
+
+TEST_F(AccessTest, AFullDiskTurnsHealthRedUntilSpaceReturns) {
+  StartServer();
+  const auto serving = [&] {
+    grpc::health::v1::HealthCheckResponse response;
+    CallBare(server_.address, "/grpc.health.v1.Health/Check", response);
+    return response.status() == grpc::health::v1::HealthCheckResponse::SERVING;
+  };
+  const auto limit_files = [&](rlim_t bytes) {
+    const rlimit limit{bytes, RLIM_INFINITY};
+    ASSERT_EQ(prlimit(server_.process->pid(), RLIMIT_FSIZE, &limit, nullptr), 0);
+  };
+  EXPECT_TRUE(serving());
+  limit_files(300'000);
+  const std::vector<Point> points = SamplePoints(1, 50'000);
+  const auto sender = Spawn({"optatlas", "send", WriteCsv("run.csv", points)}, "sender");
+  EXPECT_TRUE(Eventually([&] { return !serving(); }));
+  EXPECT_TRUE(sender->Running());
+
+  limit_files(RLIM_INFINITY);
+  EXPECT_EQ(sender->Wait(), 0);
+  EXPECT_TRUE(serving());
+  EXPECT_EQ(Trace("run"), points);
+}
+
+TEST_F(AccessTest, TheAtlasAnswersOverGrpc) {
+  StartServer();
+  const auto atlas =
+      v1::Atlas::NewStub(grpc::CreateChannel(server_.address, grpc::InsecureChannelCredentials()));
+  v1::Ledger ledger;
+  ASSERT_TRUE(atlas->GetLedger(Connect().connection().NewContext().get(), {}, &ledger).ok());
+  EXPECT_EQ(ledger.variants_size(), 48);
 }
 
 TEST_F(AccessTest, RefusesRequestsBeyondTheLimits) {
