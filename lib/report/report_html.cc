@@ -46,8 +46,8 @@ std::string PageHtml(const v1::Page& page) {
   // With no "<" in it, nothing in the data can end its element.
   const std::string data =
       absl::StrReplaceAll(ToJson(page, JsonLayout::kOneLine), {{"<", "\\u003c"}});
-  return absl::Substitute(kHtml, absl::Base64Escape(absl::HexStringToBytes(page::kScriptDigest)),
-                          page::kStyle, data, page::kScript);
+  return absl::Substitute(kHtml, absl::Base64Escape(page::kScriptDigest), page::kStyle, data,
+                          page::kScript);
 }
 
 }  // namespace optatlas
