@@ -164,12 +164,13 @@ Problem Kinks(double width) {
   problem.start = {1, -0.7, 0.4, 0.9, -0.3, 0.6, -1.1, 0.2};
   problem.value = [](std::span<const double> x) {
     double sum = 0;
-    for (size_t i = 0; i < x.size(); ++i) sum += std::abs(x[i]) / std::sqrt(i + 1.5);
+    for (size_t i = 0; i < x.size(); ++i)
+      sum += std::abs(x[i]) / std::sqrt(static_cast<double>(i) + 1.5);
     return sum;
   };
   problem.gradient = [width](std::span<const double> x, std::span<double> gradient) {
     for (size_t i = 0; i < x.size(); ++i) {
-      gradient[i] = std::clamp(x[i] / width, -1.0, 1.0) / std::sqrt(i + 1.5);
+      gradient[i] = std::clamp(x[i] / width, -1.0, 1.0) / std::sqrt(static_cast<double>(i) + 1.5);
     }
   };
   return problem;
