@@ -117,8 +117,16 @@ def transformers():
 
     rows = [{"x": x, "labels": y} for x, y in zip(*line_data())]
     arguments = TrainingArguments(
-        "out", max_steps=12, logging_steps=2, eval_strategy="steps", eval_steps=6, save_steps=6,
-        per_device_train_batch_size=4, learning_rate=0.1, report_to=[], use_cpu=True,
+        "out",
+        max_steps=12,
+        logging_steps=2,
+        eval_strategy="steps",
+        eval_steps=6,
+        save_steps=6,
+        per_device_train_batch_size=4,
+        learning_rate=0.1,
+        report_to=[],
+        use_cpu=True,
     )
     with console("transformers.log"):
         Trainer(Line(2, 1), arguments, train_dataset=rows, eval_dataset=rows).train()
@@ -154,7 +162,10 @@ def lightning():
 
     data = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*line_data()), batch_size=4)
     trainer = tool.Trainer(
-        max_epochs=3, log_every_n_steps=1, logger=CSVLogger("."), enable_checkpointing=False,
+        max_epochs=3,
+        log_every_n_steps=1,
+        logger=CSVLogger("."),
+        enable_checkpointing=False,
         callbacks=[LearningRateMonitor("step", log_momentum=True), TQDMProgressBar()],
         enable_model_summary=False,
     )
@@ -178,8 +189,12 @@ def keras():
 
 if __name__ == "__main__":
     os.environ.update(
-        KERAS_BACKEND="torch", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1",
-        MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true", TQDM_MININTERVAL="0",
+        KERAS_BACKEND="torch",
+        HF_HUB_OFFLINE="1",
+        HF_HUB_DISABLE_TELEMETRY="1",
+        MLFLOW_DISABLE_TELEMETRY="true",
+        MLFLOW_ALLOW_FILE_STORE="true",
+        TQDM_MININTERVAL="0",
     )
     warnings.simplefilter("ignore")
     tools = (tensorboardx, tensorboard, mlflow, pandas, transformers, lightning, keras)
