@@ -70,9 +70,13 @@ ChangeLog::Effect ChangeLog::Observe(const Point& point, double level, double no
 void ChangeLog::ObserveLr(int64_t step, double lr, Effect& effect) {
   // A ramp from or to zero has large ratios too, but its increments are alike.
   const double change = std::abs(lr - lr_);
-  if (Differ(lr, lr_) && change > 3 * lr_change_) {
+  // So are the stairs of a smooth schedule that is logged to a few decimals.
+  const bool stair = std::abs(change - lr_stair_) < 0.01 * change;
+  if (Differ(lr, lr_) && change > 3 * lr_change_ && !stair) {
     Append({.kind = v1::CHANGE_LR, .step = step, .before = lr_, .after = lr});
     effect.fall = lr < lr_;
+  } else if (change > 0) {
+    lr_stair_ = change;
   }
   lr_change_ = change;
   lr_ = lr;

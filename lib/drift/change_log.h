@@ -75,6 +75,7 @@ class ChangeLog {
 
   double lr_ = kNaN;
   double lr_change_ = kNaN;  // At the last row. NaN until there is one to compare with.
+  double lr_stair_ = 0;      // The last change that was too slight to list.
   double lowest_lr_ = kNaN;  // Since the loss was last excused for a rise.
 
   double batch_ = kNaN;

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "lib/advise/advise.h"
+#include "lib/advise/budget.h"
 #include "lib/atlas/explain.h"
 #include "lib/base/status.h"
 #include "lib/diagnose/diagnose.h"
@@ -80,7 +81,8 @@ absl::StatusOr<v1::Report> MakeReport(RunView run, const v1::ReportOptions& opti
   // A caller who lists the moves to choose from gets one of those.
   if (const auto rollback = ChooseRollback(run)) {
     const auto& moves = options.advice().moves();
-    if (moves.empty() || std::count(moves.begin(), moves.end(), "rollback") > 0) {
+    const bool offered = moves.empty() || std::count(moves.begin(), moves.end(), "rollback") > 0;
+    if (offered && !VetoByName(run.settings, "rollback")) {
       RecommendRollback(*rollback, report);
     } else {
       *report.mutable_rollback() = *rollback;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/text.h"
 #include "lib/report/advice_text.h"
 #include "lib/report/diagnosis_text.h"
@@ -13,11 +14,16 @@ namespace optatlas {
 namespace {
 
 std::string SourceText(const v1::TraceFacts& trace) {
-  const auto& sources = trace.settings().source_columns();
+  std::vector<std::string> sources;
+  for (const std::string& source : trace.settings().source_columns()) {
+    const std::pair<std::string, std::string> sides =
+        absl::StrSplit(source, absl::MaxSplits(" = ", 1));
+    sources.push_back(sides.first == sides.second ? sides.first : source);
+  }
+  if (sources.empty()) sources.assign(trace.columns().begin(), trace.columns().end());
   return Paragraph(
       absl::StrCat("From ", Count(trace.points()), trace.points() == 1 ? " point" : " points",
-                   ", using ", absl::StrJoin(sources.empty() ? trace.columns() : sources, ", "),
-                   "."),
+                   ", using ", absl::StrJoin(sources, ", "), "."),
       0);
 }
 

@@ -176,8 +176,8 @@ bool RunAuditor::DirectiveDue(const v1::AuditRecord& record) const {
       record.inputs(0).position() <= run_.head.move_position()) {
     return false;
   }
-  return report.has_rollback() ? report.rollback().event_id() != run_.head.directed_event()
-                               : !run_.head.directive_pending();
+  if (report.has_rollback()) return report.rollback().event_id() != run_.head.directed_event();
+  return !run_.head.directive_pending() && !report.guidance().for_next_run();
 }
 
 absl::Status RunAuditor::Append(v1::AuditRecord& record, v1::NoticeKind kind,

@@ -70,6 +70,25 @@ TEST(RunState, NeitherLookingNorSavingChangesTheReport) {
             Must(MakeReport(ViewOf(points))).DebugString());
 }
 
+TEST(Report, ARoundedScheduleIsNotAListOfChanges) {
+  std::vector<Point> points = LossCurve(2000, [](double step) { return 1 + 1 / step; });
+  for (Point& point : points) {
+    point.Set(v1::COLUMN_LR, 1e-6 * std::round(static_cast<double>(2000 - point.step) / 20));
+  }
+  EXPECT_EQ(Must(MakeReport(ViewOf(points))).changes_size(), 0);
+}
+
+TEST(Report, AVetoedRollbackIsShownButNotRecommended) {
+  const RunView run =
+      ViewOf(LossCurve(300, [](double step) { return step < 250 ? 1 / step : kNaN; }));
+  EXPECT_EQ(Must(MakeReport(run)).recommendation().move(), "rollback");
+  v1::ReportOptions options;
+  options.mutable_settings()->mutable_constraints()->add_vetoes()->set_move("rollback");
+  const v1::Report report = Must(MakeReport(run, options));
+  EXPECT_TRUE(report.has_rollback());
+  EXPECT_NE(report.recommendation().move(), "rollback");
+}
+
 TEST(Report, NeedsATrainingPoint) {
   EXPECT_TRUE(absl::IsFailedPrecondition(MakeReport(ViewOf({})).status()));
 }
