@@ -72,6 +72,14 @@ absl::StatusOr<bool> File::TryLock() const {
   return Error("lock");
 }
 
+absl::StatusOr<bool> File::TryLockByte(uint64_t key) const {
+  struct flock byte = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(key >> 2), .l_len = 1};
+  if (fcntl(fd_, F_OFD_SETLK, &byte) == 0) return true;
+  if (errno == EAGAIN) return false;
+  return Error("lock");
+}
+
 absl::StatusOr<std::string> ReadFile(const Path& path) {
   ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
   return file.Read(0, file.Size());

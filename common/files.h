@@ -32,6 +32,8 @@ class File {
 
   // Takes the file's lock until it is closed. False if another open file has it.
   absl::StatusOr<bool> TryLock() const;
+  // As TryLock, for one of any number of locks in a file that is open for writing.
+  absl::StatusOr<bool> TryLockByte(uint64_t key) const;
 
  private:
   File(Path path, int fd) : path_(std::move(path)), fd_(fd) {}

@@ -55,12 +55,15 @@ absl::StatusOr<std::string> AuditedRunId(Database& database, const std::string& 
 // Gathers the merged points, or one rank's own, into batches.
 class TraceSender final : public EntrySink, private SealedSink {
  public:
-  TraceSender(std::optional<int> rank, absl::FunctionRef<bool(const v1::Batch&)> send)
-      : rank_(rank), send_(send) {}
+  TraceSender(const v1::ReadTraceRequest& request, absl::FunctionRef<bool(const v1::Batch&)> send)
+      : request_(request), send_(send) {}
 
   void Add(const Origin& origin, const Point& point) override {
-    if (!rank_) sealer_.Add(origin, point, *this);
-    if (rank_ == origin.rank) Add(point);
+    newest_attempt_ = std::max(newest_attempt_, origin.attempt);
+    const bool unmerged =
+        origin.attempt < newest_attempt_ ? request_.all_attempts() : request_.has_rank();
+    if (unmerged && origin.rank == request_.rank()) Add(point);
+    if (!request_.has_rank()) sealer_.Add(origin, point, *this);
   }
   void Add(const storage::Span& entry) override {
     if (entry.has_seal_through()) sealer_.SealThrough(entry.seal_through(), *this);
@@ -75,7 +78,8 @@ class TraceSender final : public EntrySink, private SealedSink {
     if (batch_.size() == kRowsPerBatch) Flush();
   }
 
-  std::optional<int> rank_;
+  const v1::ReadTraceRequest& request_;
+  uint64_t newest_attempt_ = 0;
   absl::FunctionRef<bool(const v1::Batch&)> send_;
   Sealer sealer_;
   BatchBuilder batch_;
@@ -202,7 +206,7 @@ absl::Status ReadTrace(Core& core, const v1::ReadTraceRequest& request,
   constexpr uint64_t kEntriesBetweenChecks = 1 << 18;
   ASSIGN_OR_RETURN(const Store::Reader reader, core.store().Read());
   ASSIGN_OR_RETURN(const StoredRun run, RunTable(*reader).Find(request.run()));
-  TraceSender sender(request.has_rank() ? std::optional(request.rank()) : std::nullopt, send);
+  TraceSender sender(request, send);
   for (uint64_t first = 0; first < run.position(); first += kEntriesBetweenChecks) {
     RETURN_IF_ERROR(ScanLog(*reader, run.key, first,
                             std::min(first + kEntriesBetweenChecks, run.position()), sender));

@@ -25,7 +25,9 @@ absl::Status Run(const Arguments& arguments) {
   const auto add = [&](const Point& point) { csv.Add(point); };
   if (arguments.file.empty()) {
     ASSIGN_OR_RETURN(const Client client, Client::Connect(arguments.server));
-    RETURN_IF_ERROR(client.ReadTrace(arguments.request, add));
+    v1::ReadTraceRequest request = arguments.request;
+    request.set_all_attempts(arguments.all_attempts);
+    RETURN_IF_ERROR(client.ReadTrace(request, add));
   } else {
     RETURN_IF_ERROR(ReadPoints(arguments.file, arguments.read, add));
   }

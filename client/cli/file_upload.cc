@@ -1,5 +1,9 @@
 #include "client/cli/file_upload.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <deque>
 #include <fstream>
 #include <map>
@@ -13,6 +17,7 @@
 #include "common/crypto.h"
 #include "common/home.h"
 #include "common/program/process.h"
+#include "common/sleep.h"
 #include "lib/base/status.h"
 #include "lib/trace/batch.h"
 #include "lib/trace/settings.h"
@@ -22,16 +27,31 @@ namespace {
 
 constexpr absl::Duration kRetryPause = absl::Milliseconds(250);
 
+constexpr char kOwnFiles[] = "/proc/self/fd/";
+
 bool IsPipe(const std::string& path) {
   std::error_code ignored;
   return path == "-" || std::filesystem::is_other(path, ignored);
 }
 
+// The kernel grants no lease on such a file. It can tell only its owner, and only of this host.
+bool IsOpenForWriting(const std::string& path) {
+  if (IsPipe(path) || path.starts_with(kOwnFiles)) return false;
+  std::signal(SIGIO, SIG_IGN);  // Sent if a writer opens it during the lease.
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool written = fd >= 0 && fcntl(fd, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+  close(fd);
+  return written;
+}
+
 // When following, waits until the log shows what it holds.
 absl::StatusOr<std::unique_ptr<TraceReader>> OpenLog(const std::string& path,
-                                                     const ReadOptions& options) {
+                                                     const FileUploadOptions& options) {
+  ReadOptions read = options.read;
+  // Half of a number would be stored for good, and make the finished file look like another.
+  read.follow = options.follow || IsOpenForWriting(path);
   for (bool told = false;; told = true) {
-    auto reader = TraceReader::Open(path, options);
+    auto reader = TraceReader::Open(path, read);
     if (!options.follow || !absl::IsUnavailable(reader.status()) || StopSignalled()) return reader;
     if (!told) Tell(absl::StrCat("waiting: ", reader.status().message()));
     absl::SleepFor(kRetryPause);
@@ -49,7 +69,7 @@ class LogSource final : public RecordSource {
           "the server has lost points that cannot be read again from a pipe");
     }
     ready_.clear();
-    ASSIGN_OR_RETURN(reader_, OpenLog(path_, options_.read));
+    ASSIGN_OR_RETURN(reader_, OpenLog(path_, options_));
     return absl::OkStatus();
   }
 
@@ -67,7 +87,7 @@ class LogSource final : public RecordSource {
     if (batch.size() > 0) cut();
     if (ready_.empty()) {
       RETURN_IF_ERROR(failure_);
-      if (options_.read.follow && !reader_->ended()) return std::nullopt;
+      if (options_.follow && !reader_->ended()) return std::nullopt;
       ready_.emplace_back().mutable_close()->set_status(v1::RUN_FINISHED);
     }
     v1::StreamRequest request = std::move(ready_.front());
@@ -138,20 +158,20 @@ absl::Status Identify(const std::string& path, std::span<const Candidate> candid
     if (next != digests.end() && next->first == points) (next++)->second = digest.value();
   };
   note();
-  ASSIGN_OR_RETURN(const auto reader, OpenLog(path, options.read));
+  ASSIGN_OR_RETURN(const auto reader, OpenLog(path, options));
   RETURN_IF_ERROR(ReadAll(*reader, [&](const Point& point) {
     digest.Add(point);
     has_loss |= point.Has(v1::COLUMN_LOSS);
     ++points;
     note();
   }));
-  if (!has_loss && !options.read.follow) return NoLossIn(path);
+  if (!has_loss && !options.follow) return NoLossIn(path);
   *open.mutable_settings() = reader->settings();
   options.on_counted(points);
 
   for (const auto& [run_id, writer] : candidates) {
     const bool same_place = writer.source() == open.source();
-    const bool same_file = writer.offset() == points && !options.read.follow;
+    const bool same_file = writer.offset() == points && !options.follow;
     if (digests[writer.offset()] != writer.digest() || !(same_place || same_file)) continue;
     open.set_run_id(run_id);
     open.set_writer_id(writer.id());
@@ -185,7 +205,7 @@ absl::Status UploadPipe(const Client& client, const std::string& path,
                         const FileUploadOptions& options, const std::stop_token& stop) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> spool(std::tmpfile(), std::fclose);
   if (!spool) return absl::ErrnoToStatus(errno, "cannot create a temporary file");
-  const std::string copy = absl::StrCat("/proc/self/fd/", fileno(spool.get()));
+  const std::string copy = absl::StrCat(kOwnFiles, fileno(spool.get()));
   std::ifstream input(path == "-" ? "/dev/stdin" : path, std::ios::binary);
   std::ofstream output(copy, std::ios::binary);
   if (input.peek() != EOF && (!(output << input.rdbuf()).flush() || input.peek() != EOF)) {
@@ -200,14 +220,23 @@ absl::Status UploadPipe(const Client& client, const std::string& path,
 
 absl::Status UploadFile(const Client& client, const std::string& path,
                         const FileUploadOptions& options, const std::stop_token& stop) {
-  if (IsPipe(path) && !options.read.follow) return UploadPipe(client, path, options, stop);
+  if (IsPipe(path) && !options.follow) return UploadPipe(client, path, options, stop);
   std::error_code ignored;
   const std::string place =
       HostName() + ":" +
       std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored).string();
+  // Two sends of one file at once would each start a run. With no home folder, that risk is taken.
+  MakeFolder(HomeFolder()).IgnoreError();
+  const absl::StatusOr<File> locks = File::Open(HomeFolder() / "send.lock", O_RDWR | O_CREAT);
+  const size_t key = std::hash<std::string>()(absl::StrCat(client.address(), place, options.name));
+  for (bool told = false; locks.ok() && !IsPipe(path) && !locks->TryLockByte(key).value_or(true);
+       told = true) {
+    if (!told) Tell(absl::StrCat("waiting for another send of ", path));
+    if (!SleepFor(kRetryPause, stop)) return absl::OkStatus();
+  }
   while (true) {
     absl::Status status = UploadOnce(client, path, place, options, stop);
-    if (!options.read.follow || !absl::IsAborted(status)) return status;
+    if (!options.follow || !absl::IsAborted(status)) return status;
     Tell(absl::StrCat(status.message(), "; following it as a new run"));
   }
 }

@@ -11,10 +11,11 @@ namespace optatlas {
 
 struct FileUploadOptions {
   std::string name;
-  // Add a new file to the latest run of that name, instead of starting another run.
+  // Add a new file to the run of that name, instead of starting another run.
   bool continue_named = false;
+  bool follow = false;
   int batch_points = 4096;
-  ReadOptions read;
+  ReadOptions read;          // Its `follow` is not used.
   v1::RunSettings settings;  // Over those that the file gives.
   UploadOptions upload;
   // Told how many points the file has, before they are sent. Not for a followed pipe.

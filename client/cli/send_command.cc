@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <future>
 #include <memory>
@@ -37,6 +38,7 @@ struct Arguments {
   int64_t batch = upload.batch_points;
   bool maximize = false;
   bool json = false;
+  mutable std::atomic<bool> server_seen = false;  // By any file's upload.
 };
 
 // Tells the user how one file's upload goes.
@@ -46,13 +48,17 @@ class Narrator {
       : path_(std::move(path)),
         name_(std::move(name)),
         json_(arguments.json),
-        follow_(arguments.upload.read.follow) {}
+        follow_(arguments.upload.follow),
+        server_seen_(arguments.server_seen) {}
 
   UploadOptions Options() {
     return {.keep_trying = std::bind_front(&Narrator::KeepTrying, this),
             .on_response = std::bind_front(&Narrator::Note, this)};
   }
-  void set_total(uint64_t total) { total_ = total; }
+  void set_total(uint64_t total) {
+    total_ = total;
+    server_seen_ = true;
+  }
 
   void Finish(const absl::Status& status) {
     if (progress_shown_ && terminal_) std::fputs("\r\033[K", stderr);
@@ -65,9 +71,9 @@ class Narrator {
   }
 
  private:
-  bool KeepTrying(const absl::Status& failure, bool ever_answered, absl::Duration silence) {
+  bool KeepTrying(const absl::Status& failure, bool /*ever_answered*/, absl::Duration silence) {
     if (StopSignalled() || (!follow_ && absl::IsUnauthenticated(failure))) return false;
-    if (!follow_ && silence > (ever_answered ? kWaitForReturn : kWaitForFirstAnswer)) return false;
+    if (!follow_ && silence > (server_seen_ ? kWaitForReturn : kWaitForFirstAnswer)) return false;
     if (silence > kWaitForFirstAnswer && !std::exchange(trouble_told_, true)) {
       Tell(absl::StrCat(failure.message(), "; still trying"));
     }
@@ -76,6 +82,7 @@ class Narrator {
 
   void Note(const v1::StreamResponse& response) {
     trouble_told_ = false;
+    server_seen_ = true;
     if (json_) {
       Print(ToJson(response, JsonLayout::kOneLine));
       std::fflush(stdout);
@@ -118,6 +125,7 @@ class Narrator {
   std::string name_;
   const bool json_;
   const bool follow_;
+  std::atomic<bool>& server_seen_;
   const bool terminal_ = isatty(STDERR_FILENO) == 1;
   std::string run_id_;
   uint64_t total_ = 0;
@@ -130,6 +138,13 @@ class Narrator {
 
 absl::Status SendJournal(const Client& client, const std::string& path, const Arguments& arguments,
                          const std::stop_token& stop) {
+  v1::RunSettings flags = arguments.upload.settings;
+  flags.clear_group();  // The environment may have set it.
+  if (!arguments.upload.name.empty() || arguments.upload.continue_named ||
+      flags.ByteSizeLong() > 0) {
+    return UsageError(path +
+                      " is a journal, which has its own name and settings; drop those flags");
+  }
   ASSIGN_OR_RETURN(const JournalReader journal, JournalReader::Open(path));
   Narrator narrator(path, journal.open().name(), arguments);
   // A copy that the user keeps elsewhere is not ours to remove.
@@ -137,7 +152,7 @@ absl::Status SendJournal(const Client& client, const std::string& path, const Ar
   const bool tidy = equivalent(absolute(Path(path), ignored).parent_path(),
                                JournalFolder(HomeFolder(), client.address()), ignored);
   absl::Status status =
-      UploadJournal(client, path, {narrator.Options(), arguments.upload.read.follow, tidy}, stop);
+      UploadJournal(client, path, {narrator.Options(), arguments.upload.follow, tidy}, stop);
   narrator.Finish(status);
   return status;
 }
@@ -176,7 +191,7 @@ absl::Status Complete(Arguments& arguments) {
 
 absl::Status Run(Arguments& arguments) {
   RETURN_IF_ERROR(Complete(arguments));
-  const bool follow = arguments.upload.read.follow;
+  const bool follow = arguments.upload.follow;
   std::optional<Interrupt> interrupt;
   if (follow) interrupt.emplace(kWaitAfterInterrupt);
   ASSIGN_OR_RETURN(const Client client, Client::Connect(arguments.server));
@@ -212,7 +227,7 @@ void AddSendCommand(Command& root) {
   command.Texts("FILE", arguments->files, "Log files, folders, journals, or - for standard input");
   command.Text("--run", upload.name, "The run's name; by default the file's, or its folder's");
   command.Flag("--continue", upload.continue_named, "Add to the run of that name, as a resume");
-  command.Flag("--follow", upload.read.follow, "Keep sending as the file grows, until interrupted");
+  command.Flag("--follow", upload.follow, "Keep sending as the file grows, until interrupted");
   command.Integer(
       "--batch", [&batch = arguments->batch](int64_t points) { batch = points; },
       "Points in a message");

@@ -87,7 +87,7 @@ class JournalledRun final : public Run {
       mark.set_directive_id(directive_id);
     });
     const std::lock_guard lock(mutex_);
-    if (directive_id == 0) directive_.reset();  // It did not know of this move.
+    directive_.reset();  // It did not know of this move.
   }
 
   void Update(const v1::RunSettings& settings) override {
@@ -107,6 +107,7 @@ class JournalledRun final : public Run {
 
   std::optional<v1::Notice> TakeDirective() override {
     const std::lock_guard lock(mutex_);
+    if (confirmed_ < logged_at_directive_) return std::nullopt;  // It may yet be withdrawn.
     std::optional<v1::Notice> directive = std::exchange(directive_, std::nullopt);
     // The trainer's own settings have the last word, whatever the server believes.
     if (directive &&
@@ -220,13 +221,19 @@ class JournalledRun final : public Run {
       std::tie(id_, name_, acknowledged_) =
           std::tuple(opened.run_id(), opened.name(), opened.offset());
       answered_ = true;
+      if (opened.database_id() != std::exchange(database_, opened.database_id())) {
+        confirmed_ = 0;
+        directive_.reset();
+      }
     } else if (response.has_ack()) {
-      acknowledged_ = response.ack().offset();
+      confirmed_ = acknowledged_ = response.ack().offset();
     } else {
       if (notices_.size() == kMaxNotices) notices_.pop_front();
       notices_.push_back(response.notice());
+      if (response.notice().withdraws_directive()) directive_.reset();
       if (response.notice().kind() == v1::NOTICE_DIRECTIVE && options_.rank == 0) {
         directive_ = response.notice();
+        logged_at_directive_ = queue_.Hurry();
       }
     }
     changed_.notify_all();
@@ -251,6 +258,7 @@ class JournalledRun final : public Run {
   std::condition_variable changed_;
   std::string id_;
   std::string name_;
+  std::string database_;
   v1::RunSettings settings_;
   bool answered_ = false;
   uint64_t acknowledged_ = 0;
@@ -258,6 +266,8 @@ class JournalledRun final : public Run {
   std::optional<absl::Status> upload_result_;
   std::deque<v1::Notice> notices_;
   std::optional<v1::Notice> directive_;
+  uint64_t logged_at_directive_ = 0;
+  uint64_t confirmed_ = 0;  // By an Ack, which comes after the notices that its records caused.
   std::set<Trouble> warned_;
 
   JournalQueue queue_;

@@ -32,6 +32,7 @@ class RunState {
 
   // The next training point begins a new attempt, even if its step does not go back.
   void BeginAttempt() { core_->new_attempt = true; }
+  bool attempt_has_points() const { return last() != nullptr && !core_->new_attempt; }
 
   void Add(const v1::Mark& mark);
   void Update(const v1::RunSettings& settings);

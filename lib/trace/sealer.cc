@@ -70,12 +70,23 @@ void Sealer::Add(const Origin& origin, const Point& point, SealedSink& sink) {
     Hold(origin.rank, point);
     SealReady(sink);
   } else if (!training && !rank.lagging) {
-    sink.Add(point);  // An evaluation, or more values for the step that was just sealed.
+    AddLate(origin.rank, point, sink);
   }
+}
+
+// An evaluation, or more values for the step that was just sealed. Each rank's share of them is
+// merged again with the others', so that the order of arrival does not matter.
+void Sealer::AddLate(int rank, const Point& point, SealedSink& sink) {
+  if (!latest_.empty() && latest_.begin()->second.step != point.step) latest_.clear();
+  latest_.try_emplace(rank, point.step).first->second.Update(point);
+  Point merged = MergeRanks(point.step, latest_, ranks_.size());
+  merged.Keep(point.columns());
+  sink.Add(merged);
 }
 
 void Sealer::Restart(SealedSink& sink) {
   while (!waiting_.empty()) SealFirst(sink);
+  latest_.clear();
   sealed_ = -1;
 }
 
@@ -110,16 +121,19 @@ void Sealer::SealThrough(int64_t step, SealedSink& sink) {
 }
 
 void Sealer::SealFirst(SealedSink& sink) {
-  const auto& [step, points] = *waiting_.begin();
+  auto& [step, points] = *waiting_.begin();
   std::vector<RankLoss> losses;
   for (const auto& [rank, point] : points) {
     if (point.Has(v1::COLUMN_LOSS)) losses.push_back({rank, point.loss()});
   }
   if (losses.size() > 1) sink.AddRanks(step, losses);
   sink.Add(MergeRanks(step, points, ranks_.size()));
-  // A step that has only been evaluated may still be trained.
-  if (!losses.empty()) sealed_ = step;
   waiting_points_ -= points.size();
+  // A step that has only been evaluated may still be trained.
+  if (!losses.empty()) {
+    sealed_ = step;
+    latest_ = std::move(points);
+  }
   waiting_.erase(waiting_.begin());
 }
 
@@ -139,13 +153,15 @@ storage::SavedSealer Sealer::Save() const {
     entry.set_rewinds(rank.rewinds);
     entry.set_lagging(rank.lagging);
   }
-  for (const auto& [step, points] : waiting_) {
+  const auto save = [&](const PointsByRank& points) {
     for (const auto& [rank, point] : points) {
       char bytes[kMaxPackedPointSize];
       saved.mutable_waiting()->append(bytes, PackPoint(point, bytes));
       saved.add_waiting_ranks(rank);
     }
-  }
+  };
+  save(latest_);
+  for (const auto& [step, points] : waiting_) save(points);
   return saved;
 }
 
@@ -160,7 +176,12 @@ Sealer Sealer::Restore(const storage::SavedSealer& saved) {
   absl::string_view bytes = saved.waiting();
   Point point;
   for (int rank : saved.waiting_ranks()) {
-    if (UnpackPoint(bytes, point)) sealer.Hold(rank, point);
+    if (!UnpackPoint(bytes, point)) break;
+    if (point.step > sealer.sealed_) {
+      sealer.Hold(rank, point);
+    } else {
+      sealer.latest_[rank] = point;
+    }
   }
   return sealer;
 }

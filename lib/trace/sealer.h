@@ -44,6 +44,7 @@ class Sealer {
   // for, until they catch up.
   void SealThrough(int64_t step, SealedSink& sink);
 
+  uint64_t attempt() const { return attempt_; }
   bool Superseded(const Origin& origin) const { return origin.attempt < attempt_; }
 
   // The first and the last step that wait for a rank.
@@ -60,6 +61,7 @@ class Sealer {
   };
   using PointsByRank = std::map<int, Point>;
 
+  void AddLate(int rank, const Point& point, SealedSink& sink);
   void Restart(SealedSink& sink);
   void Hold(int rank, const Point& point);
   bool HoldsUp(const Rank& rank, int64_t step) const;
@@ -71,6 +73,7 @@ class Sealer {
   int64_t sealed_ = -1;
   std::vector<Rank> ranks_;
   std::map<int64_t, PointsByRank> waiting_;
+  PointsByRank latest_;  // Of the step that was last sealed, or last had a late value.
   size_t waiting_points_ = 0;
   size_t slow_rank_ = 0;  // Where to go on looking for a rank that holds up the first step.
 };

@@ -90,7 +90,7 @@ absl::StatusOr<RunKey> Ingest::FindOrCreate(const v1::Open& open, absl::Time now
   RunTable runs(database_);
   ASSIGN_OR_RETURN(RunKey key, runs.KeyOfId(open.run_id()));
   if (key == 0 && open.continue_named()) {
-    ASSIGN_OR_RETURN(key, runs.KeyToContinue(open.writer_id(), open.name()));
+    ASSIGN_OR_RETURN(key, runs.KeyToContinue(open));
   }
   return key != 0 ? key : runs.Create(open.run_id(), open.name(), now);
 }
@@ -128,6 +128,7 @@ absl::Status Ingest::Greet(Session& session, LiveRun& run, const v1::Open& open,
   }
   session.notices_after = std::max(open.after_notice(), writer.first_notice());
   session.catching_up = open.source().empty();
+  session.owes_ack = true;  // It tells the writer that no missed notice is still to come.
   return absl::OkStatus();
 }
 
@@ -170,6 +171,12 @@ absl::Status Ingest::Sweep(absl::Time now) {
   if (options_.retention != absl::InfiniteDuration()) {
     ASSIGN_OR_RETURN(const auto expired, runs.Expired(now - options_.retention));
     for (RunKey key : expired) RETURN_IF_ERROR(Delete(key, "by the retention", now).status());
+  }
+  // Steps that were waiting when the server stopped are sealed even if no rank comes back.
+  ASSIGN_OR_RETURN(const auto waiting, runs.WaitingForRanks());
+  for (RunKey key : waiting) {
+    ASSIGN_OR_RETURN(Resident* const resident, Touch(key));
+    while (!resident->run->Wake().value_or(true)) continue;
   }
   ASSIGN_OR_RETURN(const auto undiagnosed, runs.Undiagnosed());
   for (RunKey key : undiagnosed) {
@@ -243,7 +250,7 @@ void Ingest::Publish(absl::Time now) {
                            notice.text()));
       for (Session* session : resident.sessions) {
         if (session->writer == nullptr || session->catching_up) continue;
-        *session->replies.emplace_back().mutable_notice() = notice;
+        Queue(*session, run, notice);
         touched_sessions_.insert(session);
       }
     }
@@ -261,13 +268,20 @@ void Ingest::Publish(absl::Time now) {
   metrics_.Set(Metrics::Gauge::kResidentRuns, static_cast<double>(residents_.size()));
 }
 
+void Ingest::Queue(Session& session, const StoredRun& run, const v1::Notice& notice) {
+  // A superseded trainer must not act on the evidence of its successor.
+  if (notice.kind() == v1::NOTICE_DIRECTIVE && session.writer->attempt() < run.head.attempt())
+    return;
+  *session.replies.emplace_back().mutable_notice() = notice;
+}
+
 void Ingest::Reply(Session& session, absl::Time now) {
   if (session.writer != nullptr && std::exchange(session.catching_up, false)) {
-    const std::string& run_id = residents_.at(session.run).run->stored().id;
+    const StoredRun& run = residents_.at(session.run).run->stored();
     const auto missed = AuditLog(database_).List(
-        {.run_id = run_id, .after = session.notices_after, .only_news = true});
+        {.run_id = run.id, .after = session.notices_after, .only_news = true});
     for (const v1::AuditRecord& record : missed.value_or(std::vector<v1::AuditRecord>())) {
-      *session.replies.emplace_back().mutable_notice() = record.notice();
+      Queue(session, run, record.notice());
     }
     if (missed.ok() && missed->size() == kMaxPageSize && !session.end) {
       session.end = absl::UnavailableError("more notices wait; reconnect to get them");

@@ -81,6 +81,7 @@ class Ingest {
                       absl::Time now);
   absl::Status Greet(Session& session, LiveRun& run, const v1::Open& open, absl::Time now);
   void End(Session& session, absl::Status status);
+  static void Queue(Session& session, const StoredRun& run, const v1::Notice& notice);
   void Reply(Session& session, absl::Time now);
   absl::Status Sweep(absl::Time now);
 

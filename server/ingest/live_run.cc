@@ -107,7 +107,9 @@ absl::StatusOr<v1::Writer*> LiveRun::Open(const v1::Open& open, absl::Time now) 
     if (writer.attempt() > stored_.head.attempt()) {
       stored_.head.set_attempt(writer.attempt());
       stored_.head.set_from_file(!open.source().empty());
-      stored_.head.set_directive_pending(false);
+      stored_.head.set_attempt_unseen(true);
+      stored_.head.set_attempt_broken(false);
+      stored_.head.clear_directed_move();
       stored_.head.set_directed_event(0);
     }
     changed_writers_.insert(&(writers_[open.writer_id()] = std::move(writer)));
@@ -222,6 +224,8 @@ absl::Status LiveRun::NoteArrival(const v1::Writer& writer, absl::Time now) {
     stored_.head.set_gap_ms(std::max(gap, usual - (usual + 63) / 64));
   }
   *activity.mutable_last_seen() = ToTimestamp(now);
+  // The other ranks of a failed job are only delivering their last points.
+  if (stored_.head.attempt_broken()) return absl::OkStatus();
   return auditor_.ChangeStatus(v1::RUN_RUNNING, now);
 }
 
@@ -230,6 +234,13 @@ absl::Status LiveRun::NoteProgress(absl::Time now) {
   v1::Activity& activity = *stored_.head.mutable_activity();
   activity.set_position(folded_->position());
   activity.set_points(state.points());
+  storage::RunHead& head = stored_.head;
+  head.set_waits_for_ranks(WaitsForRanks());
+  if (head.attempt_unseen() && folded_->sealer().attempt() == head.attempt() &&
+      state.attempt_has_points()) {
+    head.set_attempt_unseen(false);
+    head.set_stale_before(std::max(head.stale_before(), folded_->position()));
+  }
   if (const Point* last = state.last()) {
     activity.set_last_step(last->step);
     activity.set_last_loss(last->loss());
@@ -265,6 +276,7 @@ absl::Status LiveRun::Close(v1::Writer& writer, const v1::StreamRequest& request
   if (const auto waiting = folded_->sealer().WaitingSteps(); waiting && closed >= writer.ranks()) {
     RETURN_IF_ERROR(Seal(waiting->second, now));
   }
+  stored_.head.set_attempt_broken(closed < writer.ranks());
   ended_ = urgent_ = true;
   return auditor_.ChangeStatus(outcome, now);
 }

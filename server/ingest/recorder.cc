@@ -1,5 +1,7 @@
 #include "server/ingest/recorder.h"
 
+#include <malloc.h>
+
 #include <chrono>
 
 #include "absl/strings/str_cat.h"
@@ -17,6 +19,9 @@ constexpr auto kTickPeriod = std::chrono::milliseconds(200);
 // Streams are pipelined, so a later acknowledgement costs them nothing, and fewer, larger commits
 // cost the server far less.
 constexpr auto kLeastBetweenCommits = std::chrono::milliseconds(10);
+
+// Runs that come and go leave holes in the heap, which the allocator would keep for good.
+constexpr auto kTrimPeriod = std::chrono::seconds(10);
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
@@ -91,7 +96,7 @@ void Recorder::OnHealthChange(std::function<void(bool)> listener) {
 }
 
 void Recorder::Loop() {
-  Clock::time_point next_tick = Clock::now(), next_commit = next_tick;
+  Clock::time_point next_tick = Clock::now(), next_commit = next_tick, next_trim = next_tick;
   for (bool last = false; !last;) {
     std::vector<std::shared_ptr<Peer>> peers = ingest_.TakeWaiting();
     std::vector<Task> tasks;
@@ -110,6 +115,10 @@ void Recorder::Loop() {
     if (tick) next_tick = now + kTickPeriod;
     next_commit = now + kLeastBetweenCommits;
     Round(std::move(peers), std::move(tasks), tick);
+    if (now >= next_trim) {
+      next_trim = now + kTrimPeriod;
+      malloc_trim(0);
+    }
   }
   Transact([&] { ingest_.SleepAll().IgnoreError(); }).IgnoreError();  // Only a cache.
   ingest_.Abandon(ShuttingDown());

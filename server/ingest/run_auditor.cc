@@ -96,6 +96,10 @@ absl::StatusOr<bool> RunAuditor::NoteEvents(const RunState& state, absl::Time no
     }
     v1::AuditRecord record;
     *record.mutable_notice()->mutable_event() = event;
+    if (event.outcome() == v1::OUTCOME_RECOVERED || event.outcome() == v1::OUTCOME_ROLLED_BACK) {
+      run_.head.set_stale_before(std::max(run_.head.stale_before(), run_.position()));
+      if (event.id() == run_.head.directed_event()) WithdrawDirective(record);
+    }
     record.mutable_artifacts()->Add(artifacts.begin(), artifacts.end());
     RETURN_IF_ERROR(Append(record, raised ? v1::NOTICE_EVENT_RAISED : v1::NOTICE_EVENT_UPDATED,
                            event.text(), now));
@@ -105,9 +109,9 @@ absl::StatusOr<bool> RunAuditor::NoteEvents(const RunState& state, absl::Time no
 }
 
 absl::Status RunAuditor::NoteMove(const v1::Mark& mark, absl::Time now) {
-  run_.head.set_directive_pending(false);
-  run_.head.set_move_position(run_.position());
+  run_.head.set_stale_before(run_.position() + 1);
   v1::AuditRecord record;
+  WithdrawDirective(record);
   *record.mutable_notice()->mutable_mark() = mark;
   const std::string cause =
       mark.directive_id() == 0 ? "" : absl::StrCat(", as directive ", mark.directive_id(), " said");
@@ -141,13 +145,14 @@ absl::Status RunAuditor::Conclude(const Diagnosis& diagnosis, absl::Time now) {
   const bool new_label = run_.standing.label() != before.label();
   if (new_label || run_.standing.move() != (before.has_time() ? before.move() : "no_action")) {
     v1::AuditRecord record = diagnosis.record;
+    if (run_.standing.move() != run_.head.directed_move()) WithdrawDirective(record);
     RETURN_IF_ERROR(Append(record,
                            new_label ? v1::NOTICE_CEILING_CHANGED : v1::NOTICE_ADVICE_CHANGED,
                            report.summary(), now));
   }
   if (!DirectiveDue(diagnosis.record)) return absl::OkStatus();
-  run_.head.set_directive_pending(true);
-  if (report.has_rollback()) run_.head.set_directed_event(report.rollback().event_id());
+  run_.head.set_directed_move(report.recommendation().move());
+  run_.head.set_directed_event(report.rollback().event_id());
   v1::AuditRecord record = diagnosis.record;
   return Append(record, v1::NOTICE_DIRECTIVE,
                 absl::StrCat("The trainer is told to ", report.recommendation().text(), "."), now);
@@ -167,17 +172,23 @@ absl::Status RunAuditor::NoteOutcomes(const v1::AuditRecord& diagnosed, absl::Ti
   return absl::OkStatus();
 }
 
-// A directive rests on a report that knows of every move applied so far, and one at a time is out.
-// Only a rollback may overtake another, once for each event.
+// A directive rests on a report that knows of this attempt and of every move applied so far.
 bool RunAuditor::DirectiveDue(const v1::AuditRecord& record) const {
   const v1::Report& report = record.report();
-  if (run_.status() != v1::RUN_RUNNING || run_.head.from_file() ||
-      !absl::c_linear_search(run_.settings.armed_moves(), report.recommendation().move()) ||
-      record.inputs(0).position() <= run_.head.move_position()) {
+  const storage::RunHead& head = run_.head;
+  const std::string& move = report.recommendation().move();
+  if (run_.status() != v1::RUN_RUNNING || head.from_file() || head.attempt_unseen() ||
+      record.inputs(0).position() < head.stale_before() ||
+      !absl::c_linear_search(run_.settings.armed_moves(), move)) {
     return false;
   }
-  if (report.has_rollback()) return report.rollback().event_id() != run_.head.directed_event();
-  return !run_.head.directive_pending() && !report.guidance().for_next_run();
+  if (report.has_rollback()) return report.rollback().event_id() != head.directed_event();
+  return move != head.directed_move() && !report.guidance().for_next_run();
+}
+
+void RunAuditor::WithdrawDirective(v1::AuditRecord& record) {
+  record.mutable_notice()->set_withdraws_directive(!run_.head.directed_move().empty());
+  run_.head.clear_directed_move();
 }
 
 absl::Status RunAuditor::Append(v1::AuditRecord& record, v1::NoticeKind kind,

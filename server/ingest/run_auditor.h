@@ -48,6 +48,8 @@ class RunAuditor {
 
   absl::Status NoteOutcomes(const v1::AuditRecord& record, absl::Time now);
   bool DirectiveDue(const v1::AuditRecord& record) const;
+  // Makes `record` say so, if a directive is out.
+  void WithdrawDirective(v1::AuditRecord& record);
   absl::Status Append(v1::AuditRecord& record, v1::NoticeKind kind, const std::string& text,
                       absl::Time now);
 

@@ -88,13 +88,13 @@ absl::StatusOr<RunKey> RunTable::KeyOfId(absl::string_view id) {
   return database_.Integer("SELECT key FROM runs WHERE id = ?", {id});
 }
 
-absl::StatusOr<RunKey> RunTable::KeyToContinue(absl::string_view writer_id,
-                                               absl::string_view name) {
+absl::StatusOr<RunKey> RunTable::KeyToContinue(const v1::Open& open) {
   return database_.Integer(R"sql(
     SELECT coalesce((SELECT max(run) FROM writers JOIN runs ON key = run
                      WHERE writers.id = ?1 AND (name = ?2 OR asked_name = ?2)),
+                    (SELECT key FROM runs WHERE ?3 AND name = ?2),
                     (SELECT max(key) FROM runs WHERE name = ?2 OR asked_name = ?2)))sql",
-                           {writer_id, name});
+                           {open.writer_id(), open.name(), !open.source().empty()});
 }
 
 absl::StatusOr<std::vector<RunKey>> RunTable::Keys(const char* sql, Database::Values values) {
@@ -136,6 +136,10 @@ absl::StatusOr<std::vector<RunKey>> RunTable::Expired(absl::Time time) {
 
 absl::StatusOr<std::vector<RunKey>> RunTable::Undiagnosed() {
   return Keys("SELECT run FROM heads WHERE undiagnosed", {});
+}
+
+absl::StatusOr<std::vector<RunKey>> RunTable::WaitingForRanks() {
+  return Keys("SELECT run FROM heads WHERE waiting", {});
 }
 
 absl::StatusOr<std::vector<v1::Writer>> RunTable::Writers(RunKey key) {
@@ -184,11 +188,11 @@ absl::StatusOr<RunKey> RunTable::Create(absl::string_view id, absl::string_view 
 
 absl::Status RunTable::PutHead(const StoredRun& run) {
   const v1::Activity& activity = run.head.activity();
-  return database_.Run("REPLACE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?)",
+  return database_.Run("REPLACE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                        {run.key, run.status(), activity.points(),
                         absl::ToUnixMillis(FromTimestamp(activity.last_seen())), run.head.gap_ms(),
                         activity.points() > 0 && run.standing.position() < run.position(),
-                        Blob{run.head.SerializeAsString()}});
+                        run.head.waits_for_ranks(), Blob{run.head.SerializeAsString()}});
 }
 
 absl::Status RunTable::PutSettings(const StoredRun& run) {

@@ -8,6 +8,7 @@
 #include "absl/time/time.h"
 #include "optatlas/storage/storage.pb.h"
 #include "optatlas/v1/portfolio.pb.h"
+#include "optatlas/v1/stream.pb.h"
 #include "server/store/run_log.h"
 
 namespace optatlas {
@@ -48,7 +49,7 @@ class RunTable {
 
   // These give 0 if there is none. The first also finds a deleted run.
   absl::StatusOr<RunKey> KeyOfId(absl::string_view id);
-  absl::StatusOr<RunKey> KeyToContinue(absl::string_view writer_id, absl::string_view name);
+  absl::StatusOr<RunKey> KeyToContinue(const v1::Open& open);
 
   // The longest other runs of the same group, model and data, and the latest pilots.
   absl::StatusOr<std::vector<RunKey>> Siblings(const StoredRun& run, int count);
@@ -60,6 +61,7 @@ class RunTable {
   absl::StatusOr<std::vector<RunKey>> Expired(absl::Time time);
   // Those that have grown since their standing.
   absl::StatusOr<std::vector<RunKey>> Undiagnosed();
+  absl::StatusOr<std::vector<RunKey>> WaitingForRanks();
 
   absl::StatusOr<std::vector<v1::Writer>> Writers(RunKey key);
   // Null if the run has not been diagnosed.

@@ -33,7 +33,7 @@ constexpr const char* kMigrations[Store::kFormatVersion] = {R"sql(
   -- Apart from runs, so that a commit rewrites few pages.
   CREATE TABLE heads (
     run INTEGER PRIMARY KEY, status INTEGER, points INTEGER, last_seen_ms INTEGER,
-    gap_ms INTEGER, undiagnosed INTEGER, head BLOB);
+    gap_ms INTEGER, undiagnosed INTEGER, waiting INTEGER, head BLOB);
   CREATE TABLE writers (
     run INTEGER, id TEXT, writer BLOB, PRIMARY KEY (run, id)) WITHOUT ROWID;
   CREATE INDEX writers_by_id ON writers (id);
@@ -127,6 +127,10 @@ absl::Status CopyDatabase(const Path& from, const Path& to) {
   ASSIGN_OR_RETURN(const File file, File::Open(draft, O_WRONLY | O_CREAT | O_EXCL));
   // This reads every table, so it also finds damage.
   RETURN_IF_ERROR(source->Run("VACUUM INTO ?", {draft.string()}));
+  // The copy will number its notices on its own, so clients must not take it for the original.
+  ASSIGN_OR_RETURN(auto copy, Database::Open(draft, Database::Access::kWrite));
+  RETURN_IF_ERROR(copy->Run("REPLACE INTO meta VALUES ('id', ?)", {RandomId()}));
+  copy.reset();
   RETURN_IF_ERROR(file.Sync());
   if (rename(draft.c_str(), to.c_str()) != 0) return absl::ErrnoToStatus(errno, to.string());
   ASSIGN_OR_RETURN(const File folder, File::Open(draft.parent_path(), O_RDONLY));

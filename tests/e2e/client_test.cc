@@ -86,6 +86,21 @@ TEST_F(ClientTest, ABadRecordDoesNotBlockTheJournalBehindIt) {
   EXPECT_THAT(warnings, testing::ElementsAre(HasSubstr("rejected")));
 }
 
+TEST_F(ClientTest, ADirectiveThatTheTrainerHasOvertakenIsNeverHandedOver) {
+  StartServer();
+  RunOptions options = Options("run");
+  options.settings.add_armed_moves("rollback");
+  const auto run = Must(optatlas::Run::Start(options));
+  const std::vector<Point> points = SamplePoints(1, 1000);
+  LogAll(*run, std::span(points).first(300));
+  for (int64_t step = 301; step < 320; ++step) run->Log(step, {{v1::COLUMN_LOSS, NAN}});
+  Must(run->Flush());
+  ASSERT_TRUE(Eventually([&] { return !Audited("run", v1::NOTICE_DIRECTIVE).empty(); }));
+  LogAll(*run, std::span(points).subspan(200));  // It goes back by itself.
+  Must(run->Flush());
+  EXPECT_FALSE(run->TakeDirective());
+}
+
 TEST_F(ClientTest, AnIdFromACheckpointContinuesTheRun) {
   StartServer();
   const std::vector<Point> points = SamplePoints(1, 400);

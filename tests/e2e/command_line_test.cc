@@ -93,10 +93,29 @@ TEST_F(CommandLine, DifferentFilesOfOneNameNeverMerge) {
 TEST_F(CommandLine, ContinuingIsExplicit) {
   const std::vector<Point> points = SamplePoints(1, 300);
   Optatlas({"send", WriteCsv("first.csv", {points.begin(), points.begin() + 200}), "--run", "job"});
+  Optatlas({"send", WriteCsv("other.csv", SamplePoints(2, 50)), "--run", "job"});
   const std::string second = WriteCsv("second.csv", {points.begin() + 150, points.end()});
   for (int i = 0; i < 2; ++i) Optatlas({"send", second, "--run", "job", "--continue"});
   EXPECT_EQ(Optatlas({"export", "--run", "job"}),
             Optatlas({"export", WriteCsv("whole.csv", points)}));
+}
+
+TEST_F(CommandLine, SendsNoHalfOfANumberFromAFileThatIsBeingWritten) {
+  std::ofstream log(In("open.csv"));
+  log << "step,loss\n1,4\n2,3\n3,2.5\n4,2" << std::flush;
+  Optatlas({"send", In("open.csv")});
+  log << ".25";
+  log.close();
+  Optatlas({"send", In("open.csv")});
+  EXPECT_EQ(Optatlas({"export", "--run", "open"}), "step,loss\n1,4\n2,3\n3,2.5\n4,2.25\n");
+}
+
+TEST_F(CommandLine, TwoSendsOfOneFileAtOnceMakeOneRun) {
+  const std::string file = WriteCsv("run.csv", SamplePoints(1, 5000));
+  const auto first = Spawn({"optatlas", "send", file}, "first"),
+             second = Spawn({"optatlas", "send", file}, "second");
+  EXPECT_EQ(first->Wait() + second->Wait(), 0);
+  EXPECT_EQ(Must(Connect().ListRuns()).runs_size(), 1);
 }
 
 TEST_F(CommandLine, SendsStandardInput) {

@@ -169,9 +169,44 @@ TEST_F(IngestTest, ADeadRankDoesNotStallTheRun) {
   options_.rank_wait = absl::Milliseconds(50);
   const std::vector<Point> points = SamplePoints(1, 100);
   Open(RankOpen(0))->Deliver(points);
+  StopCore();
   EXPECT_TRUE(Eventually([&] { return Trace("run") == points; }));
   Open(RankOpen(1))->Deliver(SamplePoints(2, 100));
   EXPECT_EQ(Trace("run"), points);
+}
+
+TEST_F(IngestTest, AFailedRankFailsTheRunOnceWhateverTheOthersStillSend) {
+  const auto first = Open(RankOpen(0)), second = Open(RankOpen(1));
+  first->Post(CloseRequest(0, v1::RUN_FAILED));
+  Must(first->Ending());
+  second->Deliver(SamplePoints(1, 5));
+  EXPECT_EQ(GetRun("run").activity().status(), v1::RUN_FAILED);
+  EXPECT_EQ(Audited(v1::NOTICE_STATUS_CHANGED).size(), 1);
+}
+
+TEST_F(IngestTest, ADirectiveRestsOnTheNewestAttemptAndGoesOnlyToIt) {
+  std::vector<Point> points = SamplePoints(1, 300);
+  for (Point& point : std::span(points).last(20)) point.Set(v1::COLUMN_LOSS, NAN);
+  const auto open_as = [&](const char* writer) {
+    v1::StreamRequest request = OpenRequest("run", writer);
+    request.mutable_open()->mutable_settings()->add_armed_moves("rollback");
+    return Open(request);
+  };
+  const auto directives = [&](FakeStream& stream) {
+    Must(core().Refresh(1));
+    const auto notices = stream.notices();
+    return std::count_if(notices.begin(), notices.end(), [](const v1::Notice& notice) {
+      return notice.kind() == v1::NOTICE_DIRECTIVE;
+    });
+  };
+  const auto first = open_as("first");
+  first->Deliver(points);
+  EXPECT_EQ(directives(*first), 1);
+  const auto second = open_as("second");
+  EXPECT_EQ(directives(*second), 0);
+  second->Deliver(std::span(points).subspan(100));
+  EXPECT_EQ(directives(*second), 1);
+  EXPECT_EQ(directives(*first), 1);
 }
 
 TEST_F(IngestTest, ASilentRunIsMarkedStalledUntilItReturns) {

@@ -151,7 +151,12 @@ class Run:
         file = self._file = Journal(self.journal, opening)
         if not offline:
             self._uploader = Uploader(
-                self.journal, environment, self.warnings, self._note_opened, self._note_notice
+                self.journal,
+                environment,
+                self.warnings,
+                self._note_opened,
+                self._notices.append,
+                self.directives.offer,
             )
 
         def tend_uploader() -> None:
@@ -257,7 +262,10 @@ class Run:
             self._add_mark(step, move_applied=move.recommendation.move, directive_id=move.id)
         else:
             self._add_mark(step, move_applied=move)
-            self.directives.offer(None)  # The server did not know of this move.
+        # A directive that is waiting did not know of this move.
+        if self._uploader and self in _open_runs:
+            self._uploader.drop_directive()
+        self.directives.offer(None)
 
     def _add_mark(self, step: SupportsIndex, **fields: str | int) -> None:
         if self.rank == 0:
@@ -289,11 +297,6 @@ class Run:
         if opened["superseded"]:
             self.warnings.once("superseded", "the run has a newer attempt, so this is not analysed")
         self.id, self.name = opened["run_id"], opened["name"]
-
-    def _note_notice(self, notice: Notice) -> None:
-        if notice.kind == "NOTICE_DIRECTIVE":
-            self.directives.offer(notice)
-        self._notices.append(notice)
 
     def flush(self, timeout: float = _ANSWER_SECONDS) -> bool:
         """Writes out what has been logged. Returns whether the server has it too."""

@@ -33,12 +33,14 @@ class Uploader:
         warnings: Warnings,
         on_opened: Callable[[Mapping[str, Any]], None],
         on_notice: Callable[[Notice], None],
+        on_directive: Callable[[Notice | None], None],
     ) -> None:
         self._journal = journal
         self._environment = environment
         self._warnings = warnings
         self._on_opened = on_opened
         self._on_notice = on_notice
+        self._on_directive = on_directive
 
         self._changed = threading.Condition()
         self._process: subprocess.Popen[bytes] | None = None
@@ -48,6 +50,11 @@ class Uploader:
         self._database = ""  # Empty until a server has answered.
         self._acknowledged = 0
         self._last_notice = 0
+        # A directive is held until an ack covers what was logged when it came: those records may
+        # withdraw it, and their notices come before their ack.
+        self._held: Notice | None = None
+        self._held_until: int | None = None
+        self._confirmed = 0
         self._trouble = ""
         self._started = self._last_progress = time.monotonic()
 
@@ -59,10 +66,24 @@ class Uploader:
             self._started = now
             self._spawn()
             self._thread.start()
+        with self._changed:
+            if self._held and self._held_until is None:
+                self._held_until = records
+                self._release_directive()
         if self._acknowledged >= records:
             self._last_progress = now
         elif now - self._last_progress > _SILENCE_WORTH_A_WARNING_SECONDS:
             self._warn_undelivered()
+
+    def drop_directive(self) -> None:
+        with self._changed:
+            self._held = self._held_until = None
+            self._on_directive(None)
+
+    def _release_directive(self) -> None:
+        if self._held and self._held_until is not None and self._confirmed >= self._held_until:
+            self._on_directive(self._held)
+            self._held = self._held_until = None
 
     def wait_for(self, records: int, deadline: float) -> bool:
         """Whether the server has this many records. Gives up early on one that is not there."""
@@ -177,16 +198,22 @@ class Uploader:
         self._last_progress = time.monotonic()
         if opened := response.get("opened"):
             if opened["database_id"] != self._database:
-                self._last_notice = 0
+                self._last_notice = self._confirmed = 0
+                self.drop_directive()
             self._on_opened(opened)
             self._database = opened["database_id"]
             self._acknowledged = int(opened["offset"])
         elif ack := response.get("ack"):
-            self._acknowledged = int(ack["offset"])
+            self._acknowledged = self._confirmed = int(ack["offset"])
+            self._release_directive()
             if why := ack["rejection"]:
                 self._warnings.once("rejected", f"the server rejected a record: {why}")
         elif "notice" in response:
             notice = decode(Notice, response["notice"])
             if notice.id > self._last_notice:  # A restarted uploader is sent them all again.
                 self._last_notice = notice.id
+                if notice.withdraws_directive or notice.kind == "NOTICE_DIRECTIVE":
+                    self.drop_directive()
+                if notice.kind == "NOTICE_DIRECTIVE":
+                    self._held = notice
                 self._on_notice(notice)

@@ -169,6 +169,7 @@ class Notice(Message):
     recommendation: Recommendation
     rollback: Rollback | None
     event: Event | None
+    withdraws_directive: bool
 
     def __str__(self) -> str:
         return self.text

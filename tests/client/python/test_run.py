@@ -227,3 +227,13 @@ def test_diagnose_reads_files_and_names_faults(tmp_path):
         optatlas.diagnose(run="any")
     with pytest.raises(ValueError, match="differ in length"):
         optatlas.diagnose({"loss": [1, 2], "lr": [1]})
+
+
+def test_a_directive_that_the_trainer_has_overtaken_is_never_given(server):
+    with optatlas.start("run", armed_moves=["rollback"]) as run:
+        train_until_broken(run)
+        eventually(lambda: any(n.kind == "NOTICE_DIRECTIVE" for n in run.advice()))
+        for step in range(100, 400):  # It goes back by itself.
+            run.log(step, loss=1 + 0.99**step, lr=0.1)
+        assert run.flush()
+        assert run.directive(400) is None

@@ -85,6 +85,21 @@ TEST(Sealer, ASlowRankDoesNotUndoARewind) {
   EXPECT_THAT(sealed.losses, ElementsAre(Pair(5, 1), Pair(3, 3)));
 }
 
+TEST(Sealer, MergesAnEvaluationThatFollowsItsStepInAnyOrder) {
+  for (const std::vector<int>& order :
+       {std::vector{0, 1, 0, 1}, {0, 1, 1, 0}, {0, 0, 1, 1}, {1, 1, 0, 0}}) {
+    Sealer sealer;
+    Sealed sealed;
+    bool trained[2] = {};
+    for (const int rank : order) {
+      const Point evaluation(2, {{v1::COLUMN_EVAL_LOSS, 1 + 2 * rank}});
+      sealer.Add({rank, 2}, std::exchange(trained[rank], true) ? evaluation : Loss(2, 5), sealed);
+      sealer = Sealer::Restore(sealer.Save());
+    }
+    EXPECT_EQ(sealed.points.back().Get(v1::COLUMN_EVAL_LOSS), 2);
+  }
+}
+
 TEST(Sealer, LeavesOutAnOlderAttempt) {
   Sealer sealer;
   Sealed sealed;
