@@ -34,8 +34,13 @@ def ingest(folder: Path) -> Iterator[str]:
         with serve(home) as server:
             cpu = server.load(values, "--runs", runs, "--steps", steps, "--batch", batch)["cpu"]
         ours = runs * steps / cpu
-        theirs, their_size = peers.victoria_metrics(folder / f"peer-{batch}", values[:, :peer_steps], batch)
-        yield f"{batch} a message: {ours:,.0f} steps a CPU-second; VictoriaMetrics {theirs:,.0f} ({ours / theirs:.1f}x)"
+        theirs, their_size = peers.victoria_metrics(
+            folder / f"peer-{batch}", values[:, :peer_steps], batch
+        )
+        yield (
+            f"{batch} a message: {ours:,.0f} steps a CPU-second; "
+            f"VictoriaMetrics {theirs:,.0f} ({ours / theirs:.1f}x)"
+        )
     size = (home / "data" / "optatlas.db").stat().st_size / (runs * steps)
     yield f"disk: {size:.1f} bytes a step; VictoriaMetrics {their_size:.1f}"
 
@@ -46,7 +51,10 @@ def library(_: Path) -> Iterator[str]:
         command = [BIN / "optatlas-bench", "library", "--points", str(points)]
         got = figures(subprocess.check_output(command, text=True))
         yield f"{points:,} points: a report takes {got['report_ms']:.2f} ms"
-    yield f"drift: {got['drift_ns']:.0f} ns a point; Page-Hinkley {peer:.0f} ({peer / got['drift_ns']:.1f}x)"
+    yield (
+        f"drift: {got['drift_ns']:.0f} ns a point; "
+        f"Page-Hinkley {peer:.0f} ({peer / got['drift_ns']:.1f}x)"
+    )
     yield f"drift and windows: {got['add_ns']:.0f} ns a point"
     yield f"Log(): {got['log_ns']:.0f} ns"
 
@@ -59,26 +67,52 @@ def csv(folder: Path) -> Iterator[str]:
         command = [BIN / "optatlas", "diagnose", path]
         ours = seconds(lambda command=command: subprocess.check_output(command))
         theirs = statistics.median(peers.pandas_read_seconds(path) for _ in range(5))
-        yield f"{rows:,} rows: diagnosed in {1e3 * ours:.0f} ms; pandas reads them in {1e3 * theirs:.0f} ({theirs / ours:.2f}x)"
+        yield (
+            f"{rows:,} rows: diagnosed in {1e3 * ours:.0f} ms; "
+            f"pandas reads them in {1e3 * theirs:.0f} ({theirs / ours:.2f}x)"
+        )
 
 
 def streams(folder: Path) -> Iterator[str]:
     """Ten steps a second on each stream, for 30 seconds."""
     for runs, ranks, batch in ((500, 1, 1), (5000, 1, 10), (5000, 1, 1), (1, 1024, 1)):
         with serve(folder / f"{runs}-{ranks}-{batch}") as server:
-            flags = ("--runs", runs, "--ranks", ranks, "--batch", batch, "--steps", 300, "--rate", 10)
+            flags = (
+                "--runs",
+                runs,
+                "--ranks",
+                ranks,
+                "--batch",
+                batch,
+                "--steps",
+                300,
+                "--rate",
+                10,
+            )
             got = server.load(make_values(runs * ranks, 300), *flags, "--probe")
             yield (
                 f"{runs:,} runs of {ranks:,} ranks, {batch} a message: {got['seconds']:.0f} s, "
-                f"{got['cpu'] / got['seconds']:.2f} cores, {memory_mib(server.pid, 'VmHWM'):,.0f} MiB; p99 of "
-                f"{got['probes']:.0f}: event {got['event_p99_ms']:.0f} ms, query {got['query_p99_ms']:.0f} ms"
+                f"{got['cpu'] / got['seconds']:.2f} cores, "
+                f"{memory_mib(server.pid, 'VmHWM'):,.0f} MiB; p99 of "
+                f"{got['probes']:.0f}: event {got['event_p99_ms']:.0f} ms, "
+                f"query {got['query_p99_ms']:.0f} ms"
             )
 
 
 def large(folder: Path) -> Iterator[str]:
     """Ten runs of ten million points, and a thousand short ones."""
     with serve(folder) as server:
-        server.load(make_values(1, 10_000_000), "--prefix", "long", "--runs", 10, "--steps", 1e7, "--batch", 4096)
+        server.load(
+            make_values(1, 10_000_000),
+            "--prefix",
+            "long",
+            "--runs",
+            10,
+            "--steps",
+            1e7,
+            "--batch",
+            4096,
+        )
         server.load(make_values(1000, 2000), "--runs", 1000, "--steps", 2000, "--batch", 500)
         # Until background diagnosis has caught up and the server is idle.
         before = -1.0
@@ -88,7 +122,10 @@ def large(folder: Path) -> Iterator[str]:
     start = time.perf_counter()
     with serve(folder) as server:
         server.optatlas("diagnose", "--run", "long-0")
-        yield f"from a start with 102 million points to the first report: {time.perf_counter() - start:.2f} s"
+        yield (
+            "from a start with 102 million points to the first report: "
+            f"{time.perf_counter() - start:.2f} s"
+        )
         names = [word for run in range(1000) for word in ("--run", f"run-{run}")]
         for what, work in {
             "a portfolio of 1,000 runs": lambda: server.optatlas("portfolio", *names),
@@ -110,7 +147,10 @@ def soak(folder: Path) -> Iterator[str]:
             if wave % 12 == 0:
                 files = len(list(Path(f"/proc/{server.pid}/fd").iterdir()))
                 log_mib = (folder / "data" / "optatlas.db-wal").stat().st_size / 2**20
-                yield f"{30 * wave} runs: {memory_mib(server.pid):.0f} MiB, {files} files, WAL {log_mib:.0f} MiB, {series} series"
+                yield (
+                    f"{30 * wave} runs: {memory_mib(server.pid):.0f} MiB, {files} files, "
+                    f"WAL {log_mib:.0f} MiB, {series} series"
+                )
         yield server.optatlas("audit", "verify").strip()
 
 
@@ -118,7 +158,9 @@ def main() -> None:
     usual = (ingest, library, csv, streams, large)
     benchmarks = {benchmark.__name__: benchmark for benchmark in (*usual, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(benchmarks)}; by default all but soak")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(benchmarks)}; by default all but soak"
+    )
     names = parser.parse_args().names
     if unknown := set(names) - set(benchmarks):
         parser.error(f"there is no benchmark {', '.join(unknown)}")

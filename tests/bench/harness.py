@@ -70,7 +70,9 @@ class Server:
         """The generator's figures, and the server's CPU time once the streams were open."""
         values.tofile(self.home / "values")
         command = [BIN / "optatlas-bench", "load", self.home / "values", *map(str, flags)]
-        with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True) as run:
+        with subprocess.Popen(
+            command, env=self.environment, stdout=subprocess.PIPE, text=True
+        ) as run:
             assert run.stdout
             text = run.stdout.readline()
             start = cpu_seconds(self.pid)

@@ -18,7 +18,11 @@ def victoria_metrics(folder: Path, values: np.ndarray, batch: int) -> tuple[floa
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    command = ["victoria-metrics", f"-storageDataPath={folder}", f"-httpListenAddr=127.0.0.1:{port}"]
+    command = [
+        "victoria-metrics",
+        f"-storageDataPath={folder}",
+        f"-httpListenAddr=127.0.0.1:{port}",
+    ]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             time.sleep(2)
@@ -45,7 +49,9 @@ def _import(connection: http.client.HTTPConnection, values: np.ndarray, batch: i
             lines = (
                 f'{{"metric":{{"__name__":"{name}","run":"{run}"}},"timestamps":{times},'
                 f'"values":[{",".join(f"{value:.9g}" for value in column)}]}}\n'
-                for name, column in zip(COLUMNS, values[run, first : first + batch].T.tolist(), strict=True)
+                for name, column in zip(
+                    COLUMNS, values[run, first : first + batch].T.tolist(), strict=True
+                )
             )
             connection.request("POST", "/api/v1/import", "".join(lines).encode())
             response = connection.getresponse()
@@ -65,5 +71,8 @@ def page_hinkley_ns(losses: list[float]) -> float:
 
 def pandas_read_seconds(path: Path) -> float:
     """In a new process, as `optatlas diagnose` is, but without starting Python or importing."""
-    code = "import pandas,sys,time; t=time.perf_counter(); pandas.read_csv(sys.argv[1]); print(time.perf_counter()-t)"
+    code = (
+        "import pandas,sys,time; t=time.perf_counter(); pandas.read_csv(sys.argv[1]); "
+        "print(time.perf_counter()-t)"
+    )
     return float(subprocess.check_output([sys.executable, "-c", code, path]))
