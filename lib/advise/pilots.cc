@@ -197,9 +197,8 @@ VectorXd Misses(const Response& response, const Trial& trial, const Unknowns& un
     double expected = 0;
     // Two waypoints straddle the middle of the part.
     for (const size_t leg : {reading.part * kLegsPerPart, reading.part * kLegsPerPart + 2}) {
-      expected += (response.Change(run, factors, trial.with.waypoints[leg]) -
-                   response.Change(run, {}, trial.without.waypoints[leg])) /
-                  2;
+      expected +=
+          response.Shown(run, factors, trial.with.waypoints[leg], trial.without.waypoints[leg]) / 2;
     }
     misses(r) = (expected - reading.contrast) / reading.error;
   }

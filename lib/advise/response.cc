@@ -9,6 +9,12 @@ namespace {
 // The slope ahead differs from today's by about this share, and the shape by this much.
 constexpr double kSlopeError = 0.25;
 constexpr double kShapeError = 0.25;
+// Today's slope is compared with that at this share of the clock.
+constexpr double kEarlier = 0.6;
+// Noise along flat directions settles with this lag, as a share of the clock: the longest lag of
+// public runs. Its share of all noise may be nearly anything, so its log odds have a wide spread.
+constexpr double kSlowLag = 0.08;
+constexpr double kSlowShareSpread = 1.5;
 
 // Progress is positive, but a noisy run's fitted slope need not be. This is the posterior of its
 // logarithm, under a Student's t prior about the usual slope.
@@ -33,6 +39,18 @@ Gaussian LogSlope(Gaussian fitted, const Calibration& calibration) {
   return {mean, std::sqrt(std::fmax(squares / total - mean * mean, kSlopeError * kSlopeError))};
 }
 
+// The fit has one shape for the whole run, and bends its slope to follow the rest. A loss that
+// drops and then levels off loses its slope far faster than that shape says. The slope goes as
+// clock^-shape, so its recent fall, taken a standard deviation low, gives a second shape. Where
+// that is the higher, the truth is taken to lie between the two.
+Gaussian ShapeAhead(const LossModel& model, double log_slope) {
+  const Gaussian earlier = model.fit().Slope(kEarlier * model.now().clock);
+  const double recent =
+      (log_slope - std::log(earlier.mean - earlier.deviation)) / std::log(kEarlier);
+  const double excess = std::fmax(recent - model.fit().shape(), 0);
+  return {model.fit().shape() + excess / 2, std::hypot(kShapeError, excess / 4)};
+}
+
 // The steps of plain descent that `steps` with momentum are worth.
 double Accelerated(double steps, double lr_factor, double most) {
   return std::max(steps, std::min(steps * steps / 8, most * steps)) * lr_factor;
@@ -49,7 +67,7 @@ Response::Response(const LossModel& model, const Calibration& calibration)
     shape_ = {model.fit().shape(), 0};
   } else {
     log_slope_ = LogSlope(slope, calibration);
-    shape_ = {model.fit().shape(), kShapeError};
+    shape_ = ShapeAhead(model, log_slope_.mean);
   }
   lag_shares_ = model.fit().NoiseWeights();
   double total = 0;
@@ -69,7 +87,8 @@ Response::Run Response::RunUnder(const Unknowns& unknowns) const {
   return {.slope = std::exp(log_slope_.mean + log_slope_.deviation * unknowns[kSlope]),
           .shape = std::max(shape_.mean + shape_.deviation * unknowns[kShape], -1.0),
           .odds = odds,
-          .noise_now = noise_strength_ * std::log1p(odds * Level(model_.now().noise))};
+          .noise_now = noise_strength_ * std::log1p(odds * Level(model_.now().noise)),
+          .slow_share = 1 / (1 + std::exp(-kSlowShareSpread * unknowns[kDelay]))};
 }
 
 Response::Factors Response::FactorsUnder(const Route& route, const Unknowns& unknowns) {
@@ -132,17 +151,30 @@ double Response::NoiseAt(const Run& run, const Factors& factors, const Waypoint&
          std::log1p(run.odds * (waypoint.noise + factors.noise * waypoint.moved_noise));
 }
 
+double Response::Damage(const Run& run, const Factors& factors, const Waypoint& waypoint,
+                        double accrued) const {
+  // The run has been stable at the reference rate, whose level is 1.
+  if (waypoint.peak_level <= 1) return 0;
+  const double added = run.odds * factors.noise * (waypoint.peak_level - 1);
+  return std::log1p(accrued * damage_ * added * added);
+}
+
 double Response::Change(const Run& run, const Factors& factors, const Waypoint& waypoint) const {
   const double clock = waypoint.clock + factors.speed * waypoint.moved_clock;
-  double change = run.slope * Decline(clock / model_.now().clock, run.shape) +
-                  NoiseAt(run, factors, waypoint) - run.noise_now + factors.level -
-                  factors.speed * waypoint.contraction;
-  // The run has been stable at the reference rate, whose level is 1.
-  if (waypoint.peak_level > 1) {
-    const double added = run.odds * factors.noise * (waypoint.peak_level - 1);
-    change += std::log1p(damage_ * added * added);
-  }
-  return change;
+  return run.slope * Decline(clock / model_.now().clock, run.shape) +
+         NoiseAt(run, factors, waypoint) - run.noise_now + factors.level -
+         factors.speed * waypoint.contraction + Damage(run, factors, waypoint, 1);
+}
+
+double Response::Shown(const Run& run, const Factors& factors, const Waypoint& with,
+                       const Waypoint& without) const {
+  // Damage accrues evenly, over as much clock again as the run has had.
+  const double elapsed = with.moved_clock / model_.now().clock;
+  const double damage_to_come =
+      Damage(run, factors, with, 1) - Damage(run, factors, with, std::min(elapsed, 1.0));
+  const double noise_to_come = run.slow_share * std::exp(-elapsed / kSlowLag) *
+                               (NoiseAt(run, factors, with) - NoiseAt(run, {}, without));
+  return Change(run, factors, with) - Change(run, {}, without) - damage_to_come - noise_to_come;
 }
 
 }  // namespace optatlas

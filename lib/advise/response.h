@@ -10,7 +10,7 @@ namespace optatlas {
 
 // The uncertain quantities, each in standard deviations of its prior. The first kShared belong to
 // the run, and the others to one move.
-enum Unknown : uint8_t { kSlope, kOdds, kShape, kSpeed, kNoise, kLevel, kUnknowns };
+enum Unknown : uint8_t { kSlope, kOdds, kShape, kDelay, kSpeed, kNoise, kLevel, kUnknowns };
 inline constexpr int kShared = kSpeed;
 using Unknowns = std::array<double, kUnknowns>;
 
@@ -48,6 +48,7 @@ class Response {
     double shape = 0;
     double odds = 0;
     double noise_now = 0;
+    double slow_share = 0;  // Of a change in noise, which a short pilot hardly sees.
   };
   // The factors that a move's unknowns put on a route.
   struct Factors {
@@ -65,11 +66,17 @@ class Response {
   double Change(const Run& run, const Factors& factors, const Waypoint& waypoint) const;
   // The part of the log gap there that is noise.
   double NoiseAt(const Run& run, const Factors& factors, const Waypoint& waypoint) const;
+  // What a pilot shows: the log gap at `with` minus that at `without`. Part of the change in noise
+  // and most of the damage are still to come, so little harm in a pilot does not clear a move.
+  double Shown(const Run& run, const Factors& factors, const Waypoint& with,
+               const Waypoint& without) const;
 
   double odds_spread() const { return odds_spread_; }
 
  private:
   double Level(const PerLag& noise) const;
+  double Damage(const Run& run, const Factors& factors, const Waypoint& waypoint,
+                double accrued) const;
 
   const LossModel& model_;
   double damage_;

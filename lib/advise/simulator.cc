@@ -160,9 +160,8 @@ Draws Simulator::Contrasts(const Course& course, const Move& move) const {
   const std::vector<Unknowns> unknowns = UnknownsOf(move);
   Draws contrasts(kDraws);
   for (size_t d = 0; d < kDraws; ++d) {
-    contrasts[d] = response_.Change(runs_[d], Response::FactorsUnder(route, unknowns[d]),
-                                    route.waypoints.back()) -
-                   response_.Change(runs_[d], {}, without);
+    contrasts[d] = response_.Shown(runs_[d], Response::FactorsUnder(route, unknowns[d]),
+                                   route.waypoints.back(), without);
   }
   return contrasts;
 }

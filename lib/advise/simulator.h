@@ -38,7 +38,7 @@ class Simulator {
   // The same for one draw at the centre of the others, at a small share of the cost.
   double CentralGain(const Move& first, const Move* second = nullptr) const;
 
-  // The log gap at the end of `course` after `move`, minus that without it.
+  // What a pilot of `move` would show at the end of `course`, on the log gap.
   Draws Contrasts(const Course& course, const Move& move) const;
 
   // What the score would gain if the run had `share` more steps, at its present rate.

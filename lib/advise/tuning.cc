@@ -49,6 +49,11 @@ std::optional<Move> BestRate(const Appraiser& appraiser) {
     move.modelled = factor > 1;
     return move;
   }
+  // Over less than the shortest cooldown, the model cannot tell a sudden cut from a gradual one.
+  const double shortest = kShortestCooldown * static_cast<double>(situation.plan.end());
+  if (!situation.shortlisted() && static_cast<double>(situation.steps()) < shortest) {
+    return std::nullopt;
+  }
   std::vector<Move> candidates;
   for (const double factor : {0.1, 0.2, 0.3, 0.5, 0.7, 1.5, 2.0, 3.0}) {
     Move move = SetRate(situation, factor);
