@@ -89,6 +89,13 @@ void ListOtherMoves(const Appraiser& appraiser, v1::Report& report) {
   }
 }
 
+void NoteRemovableNoise(const LossModel& model, const Plan& plan, v1::Report& report) {
+  // Without the rate there is no telling whether it has decayed already.
+  if (const v1::Estimate noise = model.RemovableNoise(); plan.has_lr && noise.value() > 0) {
+    *report.mutable_progress()->mutable_removable_noise() = noise;
+  }
+}
+
 // Pilots have measured the noise floor, so the forecast is made again with what they found.
 void Reforecast(const Situation& situation, const Response& response, const Draws& odds,
                 ModelEvidence evidence, v1::Report& report) {
@@ -99,7 +106,7 @@ void Reforecast(const Situation& situation, const Response& response, const Draw
     *report.mutable_forecast() =
         ForecastFrom(*model, situation.plan, situation.options.advice().schedule());
     report.mutable_forecast()->add_sources(v1::SOURCE_PILOTS);
-    *report.mutable_progress()->mutable_removable_noise() = model->RemovableNoise();
+    NoteRemovableNoise(*model, situation.plan, report);
   }
 }
 
@@ -136,6 +143,13 @@ absl::Status RankMoves(const Situation& situation, const Relatives& relatives,
       report.forecast().points().rbegin()->loss() > situation.options.target()) {
     guidance.add_notes(
         "The plan is not expected to reach the target, and no time counts beyond the horizon.");
+  }
+  if (guidance.score() == v1::SCORE_FINAL_LOSS && !situation.plan.end_known &&
+      report.progress().has_removable_noise() &&
+      std::any_of(appraisals.begin(), appraisals.end(),
+                  [](const Appraisal& appraisal) { return appraisal.move.effect.cools; })) {
+    guidance.add_notes(
+        "A cooldown gains less than the removable noise, as it also slows progress.");
   }
   ListTuning(appraisals, guidance);
   ValuePilots(appraiser, appraisals, guidance);
@@ -178,10 +192,7 @@ absl::Status Advise(const RunView& run, const Relatives& relatives,
                                              : LossModel::Fit(run, plan, evidence);
   if (model) {
     *report.mutable_forecast() = ForecastFrom(*model, plan, options.advice().schedule());
-    // Without the rate there is no telling whether it has decayed already.
-    if (model->odds() > 0 && plan.has_lr) {
-      *report.mutable_progress()->mutable_removable_noise() = model->RemovableNoise();
-    }
+    NoteRemovableNoise(*model, plan, report);
     const Situation situation{run, options, report, plan, *model, calibration};
     RETURN_IF_ERROR(RankMoves(situation, relatives, evidence, review, report));
   } else {

@@ -89,7 +89,7 @@ std::string Appraiser::Objection(const Move& move) const {
   if (std::string objection = GeneralObjection(); !objection.empty()) return objection;
   if (!situation_.shortlisted() && !situation_.plan.end_known &&
       (move.needs_end || (move.repeatable && PaysOnlyIfRunEndsSoon(move)))) {
-    return "it depends on when the run ends, and no end is planned";
+    return "it needs a planned end: give --planned-steps, as the gain depends on it";
   }
   return "";
 }

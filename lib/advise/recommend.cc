@@ -53,6 +53,19 @@ const Appraisal* Find(std::span<const Appraisal> appraisals, absl::string_view n
   return found == appraisals.end() ? nullptr : &*found;
 }
 
+// For a run with noise to lose and no planned end, the best cooldown to the assumed one, or null.
+const Appraisal* ClosingCooldown(const Situation& situation,
+                                 std::span<const Appraisal> appraisals) {
+  const double gap = situation.model.traits().loss - situation.model.base();
+  if (situation.plan.end_known || situation.model.RemovableNoise().low() <= 0.01 * gap) {
+    return nullptr;
+  }
+  const auto best = std::find_if(appraisals.begin(), appraisals.end(), [](const Appraisal& a) {
+    return a.move.effect.cools && !a.ranked.has_veto() && a.ranked.gain().value() > 0;
+  });
+  return best == appraisals.end() ? nullptr : &*best;
+}
+
 // The next best thing to a move: a pilot, a plan, or a cooldown when the run ends. May be empty.
 std::string Alternative(const Appraiser& appraiser, std::span<const Appraisal> appraisals,
                         const v1::Guidance& guidance) {
@@ -72,16 +85,11 @@ std::string Alternative(const Appraiser& appraiser, std::span<const Appraisal> a
   if (!guidance.plans().empty() && guidance.plans(0).eligible()) {
     return absl::StrCat("no single move is sure to gain, but two are: ", guidance.plans(0).text());
   }
-  const Appraisal* cooldown = Find(appraisals, "lr_cooldown");
-  const v1::Estimate noise = situation.model.RemovableNoise();
   const bool typical = situation.model.floor().source == v1::SOURCE_PRIOR;
-  const double gap = situation.model.traits().loss - situation.model.base();
-  if (!situation.plan.end_known && cooldown != nullptr && !cooldown->ranked.has_veto() &&
-      noise.low() > 0.01 * gap) {
-    return absl::StrCat("keep going, and end with a cooldown of the learning rate, which ",
-                        typical ? "typically takes " : "would take ", Number(noise.value(), 2),
-                        " (", Number(noise.low(), 2), " to ", Number(noise.high(), 2), ") off ",
-                        typical ? "a loss like this" : "today's loss");
+  if (const Appraisal* cooldown = ClosingCooldown(situation, appraisals)) {
+    return absl::StrCat("keep going, and end with a cooldown of the learning rate: one to step ",
+                        Count(situation.plan.end()), typical ? " typically gives " : " would give ",
+                        GainText(appraiser.simulator().score(), cooldown->ranked.gain()));
   }
   // Where nothing is known of the noise, a pilot always has some value, which is no news.
   if (const Appraisal* pilot = Find(appraisals, guidance.pilot_to_run());

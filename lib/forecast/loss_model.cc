@@ -311,7 +311,11 @@ double LossModel::OddsSpread() const {
 
 v1::Estimate LossModel::RemovableNoise() const {
   const double gap = GapOf(fit_.LogGap(now()).mean);
-  const double odds = std::expm1(std::clamp(fit_.NoisePart(now()).mean, 0.0, 10.0));
+  // What lingers from a higher rate is not for a further decay to remove.
+  Position kept = now();
+  const double level = dynamics_.Noise(std::fmin(history_.back().lr, traits_.lr));
+  for (double& lagged : kept.noise) lagged = std::min(lagged, level);
+  const double odds = std::expm1(std::clamp(fit_.NoisePart(kept).mean, 0.0, 10.0));
   const double reach = std::exp(kZ90 * OddsSpread());
   const auto removable = [&](double o) { return gap * o / (1 + o); };
   return EstimateOf(removable(odds), removable(odds / reach), removable(odds * reach));

@@ -37,7 +37,7 @@ class LossModel {
   // The smoothed loss at a position, with its 90% interval.
   v1::Estimate Loss(const Position& position) const;
 
-  // The part of the present loss that is noise, with its 90% interval.
+  // The noise that today's rate keeps up, with its 90% interval. It is 0 once the rate is.
   v1::Estimate RemovableNoise() const;
 
   // Where the run was at a step, or is now if the step has not come.

@@ -1,5 +1,6 @@
 #include "lib/report/advice_text.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -42,12 +43,18 @@ const char* ScoreName(v1::Score score) {
   return score == v1::SCORE_AREA ? "area under the loss" : "final loss";
 }
 
-// The table has room for a few words. A longer reason goes below it.
+// The table has room for a reason up to its colon. The whole of such a reason goes below it.
 std::string Verdict(const v1::RankedMove& move) {
-  constexpr size_t kLongest = 22;
-  if (move.eligible()) return "eligible";
-  if (move.has_veto()) return "vetoed";
-  return move.reason().size() <= kLongest ? move.reason() : "see below";
+  return move.eligible() ? "eligible" : move.reason().substr(0, move.reason().find(':'));
+}
+
+// A setting is not worth typing if its move has been priced and is not sure to gain.
+bool WorthShowing(const v1::Tuning& tuning, const v1::Report& report) {
+  if (tuning.move() == report.recommendation().move()) return false;  // The summary has it.
+  return !tuning.has_gain() ||
+         std::any_of(report.moves().begin(), report.moves().end(), [&](const v1::RankedMove& move) {
+           return move.move() == tuning.move() && move.eligible();
+         });
 }
 
 std::string MovesText(const v1::Report& report) {
@@ -84,7 +91,7 @@ std::string GuidanceText(const v1::Report& report) {
   std::string text;
   const auto line = [&](const std::string& words) { absl::StrAppend(&text, Paragraph(words)); };
   for (const v1::Tuning& tuning : guidance.tuning()) {
-    if (tuning.move() == report.recommendation().move()) continue;
+    if (!WorthShowing(tuning, report)) continue;
     line(absl::StrCat("Best setting (", tuning.move(), "): ", tuning.text(), "."));
   }
   if (!guidance.plans().empty()) {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "lib/advise/recommend.h"
 #include "lib/diagnose/diagnose.h"
 #include "lib/report/advice_text.h"
 #include "lib/report/report.h"
@@ -100,6 +101,24 @@ TEST(Advice, AFinishedRunGetsAdviceForTheNext) {
   EXPECT_TRUE(report.guidance().for_next_run());
   EXPECT_THAT(report.recommendation().text(), StartsWith("for the next run, cool"));
   EXPECT_FALSE(report.recommendation().has_cooldown_end_step());
+}
+
+TEST(Advice, ADecayedRunHasNoNoiseToRemoveAndNoSettingToTry) {
+  const v1::Report report = ReportOn(Pretraining(4001, ToZero));
+  EXPECT_FALSE(report.progress().has_removable_noise());
+  ASSERT_EQ(report.recommendation().move(), "no_action");
+  EXPECT_THAT(AdviceText(report), Not(HasSubstr("Best setting")));
+  EXPECT_GT(ReportOn(Pretraining(2000, ToZero)).progress().removable_noise().value(), 0);
+}
+
+TEST(Advice, WithNoEndTheSummaryQuotesTheTablesCooldown) {
+  const v1::Report report = ReportOn(Pretraining(3000, Flat));
+  const auto quotes = [&](const char* move) {
+    return HasSubstr(GainText(v1::SCORE_FINAL_LOSS, RowOf(report, move).gain()));
+  };
+  EXPECT_THAT(report.recommendation().text(),
+              AnyOf(quotes("lr_cooldown"), quotes("cooldown_later")));
+  EXPECT_THAT(AdviceText(report), ContainsRegex("predicted +it needs a planned end\n"));
 }
 
 TEST(Advice, TheScoreChangesTheChoice) {
