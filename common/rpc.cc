@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "google/protobuf/message_lite.h"
+#include "google/protobuf/stubs/common.h"
 
 namespace optatlas {
 

@@ -8,6 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/diagnose/diagnose.h"
 #include "lib/drift/rollback.h"
+#include "lib/report/curve.h"
 #include "lib/trace/settings.h"
 
 namespace optatlas {
@@ -27,14 +28,7 @@ v1::TraceFacts DescribeTrace(const RunView& run) {
   if (last.Has(v1::COLUMN_LR)) facts.set_last_lr(last.Get(v1::COLUMN_LR));
   ForEachColumn(snapshot.columns(), [&](v1::Column c) { facts.add_columns(ColumnName(c)); });
   *facts.mutable_settings() = run.settings;
-
-  v1::Curve& curve = *facts.mutable_curve();
-  for (const Block& block : Regroup(snapshot.blocks(), kCurvePoints)) {
-    curve.add_steps(block.first_step + (block.last_step - block.first_step) / 2);
-    curve.add_mean(block.loss);
-    curve.add_min(block.min_loss);
-    curve.add_max(block.max_loss);
-  }
+  *facts.mutable_curve() = CurveOf(snapshot.blocks(), kCurvePoints);
   return facts;
 }
 

@@ -10,8 +10,9 @@ std::string ColumnName(v1::Column column) { return ShortName(v1::Column_Name(col
 
 std::optional<v1::Column> ColumnNamed(absl::string_view name) {
   v1::Column column = v1::COLUMN_UNSPECIFIED;
-  v1::Column_Parse(absl::StrCat("COLUMN_", absl::AsciiStrToUpper(name)), &column);
-  if (column == v1::COLUMN_UNSPECIFIED) return std::nullopt;
+  const bool known =
+      v1::Column_Parse(absl::StrCat("COLUMN_", absl::AsciiStrToUpper(name)), &column);
+  if (!known || column == v1::COLUMN_UNSPECIFIED) return std::nullopt;
   return column;
 }
 

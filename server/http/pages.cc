@@ -14,15 +14,6 @@ namespace {
 
 constexpr size_t kListedRuns = 1000;
 
-absl::StatusOr<std::vector<v1::AuditRecord>> LatestRecords(Database& database,
-                                                           const std::string& run_id) {
-  ASSIGN_OR_RETURN(const int64_t before,
-                   database.Integer("SELECT id FROM audit WHERE run_id = ? ORDER BY id DESC "
-                                    "LIMIT 1 OFFSET ?",
-                                    {run_id, kPageAuditRecords}));
-  return AuditLog(database).List({run_id, static_cast<uint64_t>(before), kPageAuditRecords});
-}
-
 }  // namespace
 
 absl::StatusOr<v1::Page> List(Core& core, const std::string& group, absl::Duration seen_within) {
@@ -52,7 +43,7 @@ absl::StatusOr<v1::Page> Run(Core& core, const std::string& run) {
     ASSIGN_OR_RETURN(stored, RunTable(*reader).Find(run));
     ASSIGN_OR_RETURN(const auto pinned, core.reporter().Pin(*reader, {&stored, 1}));
     curve = CurveOf(pinned[0].view.snapshot->blocks());
-    ASSIGN_OR_RETURN(records, LatestRecords(*reader, stored.id));
+    ASSIGN_OR_RETURN(records, AuditLog(*reader).Latest(stored.id, kPageAuditRecords));
   }
   v1::Page page;
   v1::RunPage& content = *page.mutable_run();

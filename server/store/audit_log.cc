@@ -137,6 +137,14 @@ absl::StatusOr<std::vector<v1::AuditRecord>> AuditLog::List(const Query& query) 
   return records;
 }
 
+absl::StatusOr<std::vector<v1::AuditRecord>> AuditLog::Latest(absl::string_view run_id, int count) {
+  ASSIGN_OR_RETURN(
+      const uint64_t before,
+      database_.Integer("SELECT id FROM audit WHERE run_id = ? ORDER BY id DESC LIMIT 1 OFFSET ?",
+                        {run_id, count}));
+  return List({run_id, before, count});
+}
+
 absl::StatusOr<v1::Verification> AuditLog::Verify(absl::string_view expected_head) {
   ASSIGN_OR_RETURN(const uint64_t ids_given, LastId());
   ChainCheck check(expected_head);

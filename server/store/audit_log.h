@@ -34,6 +34,8 @@ class AuditLog {
   absl::StatusOr<v1::AuditRecord> Get(uint64_t id);
   // Oldest first, and without their reports.
   absl::StatusOr<std::vector<v1::AuditRecord>> List(const Query& query);
+  // As List, for the last `count` of a run's records.
+  absl::StatusOr<std::vector<v1::AuditRecord>> Latest(absl::string_view run_id, int count);
 
   // `expected_head` is hexadecimal, or empty.
   absl::StatusOr<v1::Verification> Verify(absl::string_view expected_head);
