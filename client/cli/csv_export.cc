@@ -54,10 +54,10 @@ void CsvExport::Spool() {
 
 absl::Status CsvExport::WriteTo(std::FILE* output) {
   Spool();
-  if (!spool_ || std::fflush(spool_.get()) != 0 || std::ferror(spool_.get()) != 0) {
+  if (!spool_ || std::fflush(spool_.get()) != 0 || std::ferror(spool_.get()) != 0 ||
+      std::fseek(spool_.get(), 0, SEEK_SET) != 0) {
     return absl::ErrnoToStatus(errno, "cannot write a temporary file");
   }
-  std::rewind(spool_.get());
 
   std::string line = "step";
   ForEachColumn(columns_, [&](v1::Column column) { line += "," + ColumnName(column); });

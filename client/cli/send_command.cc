@@ -198,6 +198,7 @@ absl::Status Run(Arguments& arguments) {
 
   // Followed files never end, so they go side by side.
   std::vector<std::future<absl::Status>> uploads;
+  uploads.reserve(arguments.files.size());
   for (const std::string& path : arguments.files) {
     uploads.push_back(std::async(follow ? std::launch::async : std::launch::deferred, SendOne,
                                  std::cref(client), std::cref(path), std::cref(arguments),

@@ -16,6 +16,10 @@ add_custom_target(optatlas_event_proto DEPENDS ${event}.h)
 add_dependencies(optatlas_proto optatlas_event_proto)
 
 optatlas_library(readers . optatlas_trace absl::flat_hash_map absl::time)
+if(OPTATLAS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  target_compile_options(optatlas_readers PRIVATE
+    -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
+endif()
 target_sources(optatlas_readers PRIVATE ${event}.cc)
 target_include_directories(optatlas_readers SYSTEM PRIVATE
   ${generated} ${CSV_INCLUDE_DIR} ${FAST_FLOAT_INCLUDE_DIR} ${RAPIDJSON_INCLUDE_DIR})

@@ -110,6 +110,7 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
 
   bool text_follows() const { return error_ == rapidjson::kParseErrorDocumentRootNotSingular; }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON dispatches by name.
   bool Default() { return Value(""); }
   bool RawNumber(const char* text, rapidjson::SizeType size, bool) {
     const absl::string_view special = stream_->NonFinite();
@@ -130,6 +131,7 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
   bool StartArray() { return Start(true); }
   bool EndObject(rapidjson::SizeType) { return End(); }
   bool EndArray(rapidjson::SizeType) { return End(); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   struct Level {
@@ -262,7 +264,7 @@ class JsonDocumentSource : public FileSource {
 
   JsonDocumentSource(std::unique_ptr<Input> file, ScratchFile records, Record settings)
       : FileSource(std::move(file)), records_(std::move(records)), settings_(std::move(settings)) {
-    std::rewind(records_.get());
+    std::fseek(records_.get(), 0, SEEK_SET);
   }
 
   Format format() const override { return Format::kJson; }
@@ -281,7 +283,7 @@ class JsonDocumentSource : public FileSource {
   }
 
   void Rewind() override {
-    std::rewind(records_.get());
+    std::fseek(records_.get(), 0, SEEK_SET);
     gave_settings_ = false;
   }
 

@@ -25,6 +25,7 @@ double ValueOfPilot(const Appraiser& appraiser, const Course& course, const Move
   const double error = PilotError(situation, appraiser.response(), steps / 2, Median(contrasts));
   if (!Usable(error)) return 0;
   std::vector<std::pair<double, size_t>> shown;
+  shown.reserve(kDraws);
   for (size_t d = 0; d < kDraws; ++d) shown.emplace_back(contrasts[d] + error * errors[d], d);
   std::sort(shown.begin(), shown.end());
 

@@ -23,7 +23,8 @@ struct Rates {
 std::span<const Block> FallingStretch(std::span<const Block> blocks) {
   const double plateau = kPlateauShare * blocks.back().step;
   size_t first = blocks.size() - 1;
-  for (size_t i = first; i-- > 0 && blocks[i].lr >= blocks[i + 1].lr;) {
+  for (size_t i = first; i-- > 0;) {
+    if (!(blocks[i].lr >= blocks[i + 1].lr)) break;
     if (blocks[i].lr > blocks[i + 1].lr) first = i;
     if (blocks[first].step - blocks[i].step > plateau) break;
   }

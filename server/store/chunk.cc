@@ -110,7 +110,10 @@ absl::StatusOr<uint64_t> DecodeChunk(absl::string_view bytes, uint64_t first, ui
     return Damaged();
   }
   uint64_t entries = 0;
-  const auto wanted = [&] { return ++entries > first && entries <= end; };
+  const auto wanted = [&] {
+    const uint64_t entry = entries++;
+    return entry >= first && entry < end;
+  };
   int row = 0;
   Point point;
   for (const storage::Span& span : chunk.spans()) {

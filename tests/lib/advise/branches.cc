@@ -65,8 +65,8 @@ Point Branch::Step() {
 
 std::vector<Point> Branch::Train(int64_t steps) {
   std::vector<Point> points;
-  for (int64_t i = 0; i < steps * first_batch_ / optimizer.batch_size; ++i)
-    points.push_back(Step());
+  points.resize(steps * first_batch_ / optimizer.batch_size);
+  for (Point& point : points) point = Step();
   return points;
 }
 
