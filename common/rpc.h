@@ -19,8 +19,9 @@ inline absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
-// Stops gRPC and protobuf from printing errors that they also return, unless GRPC_VERBOSITY is
-// set. Call it before there are threads.
-void SilenceLibraryLogs();
+// Turns off the libraries' aids to debugging: the search for deadlocks that Debian's Abseil makes
+// at every lock and, unless GRPC_VERBOSITY is set, the printing of errors that they also return.
+// Call it before there are threads.
+void QuietenLibraries();
 
 }  // namespace optatlas

@@ -39,7 +39,9 @@ void JournalQueue::Add(const Point& point) {
   }
   if (queue_.empty() || !queue_.back().points ||
       queue_.back().bytes.size() + size > kJournalPointBytes) {
+    const bool burst = !queue_.empty() && queue_.back().points;
     queue_.push_back({.points = true});
+    if (burst) queue_.back().bytes.reserve(kJournalPointBytes);
   }
   queue_.back().bytes.append(bytes, size);
   ++records_;

@@ -26,7 +26,7 @@ int Command::Main(int argc, char** argv, const std::string& name, const std::str
   Action chosen;
   Command root(app, chosen);
   define(root);
-  SilenceLibraryLogs();
+  QuietenLibraries();
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -18,6 +18,11 @@ namespace {
 constexpr absl::Duration kIdleAfter = absl::Minutes(5);
 constexpr absl::Duration kLongestBetweenSweeps = absl::Seconds(5);
 
+// Sending an acknowledgement costs as much as taking a message, so among many streams each gets
+// only a few a second.
+constexpr size_t kCrowd = 256;
+constexpr absl::Duration kBetweenAcksInACrowd = absl::Milliseconds(500);
+
 // Fewer new entries than this say nothing new, whatever their share.
 constexpr uint64_t kLeastGrowth = 32;
 
@@ -139,6 +144,9 @@ void Ingest::End(Session& session, absl::Status status) {
 }
 
 absl::Status Ingest::Tick(absl::Time now) {
+  for (auto& [peer, session] : sessions_) {
+    if (session.owes_ack && now >= session.next_ack) touched_sessions_.insert(&session);
+  }
   for (auto& [key, resident] : residents_) {
     LiveRun& run = *resident.run;
     if (run.WaitsForRanks()) {
@@ -287,16 +295,21 @@ void Ingest::Reply(Session& session, absl::Time now) {
       session.end = absl::UnavailableError("more notices wait; reconnect to get them");
     }
   }
+  const bool pressing = session.end || !session.replies.empty() || sessions_.size() < kCrowd;
+  if (const absl::Time arrived = std::exchange(session.mail.arrived, {}); arrived != absl::Time()) {
+    metrics_.Observe(Metrics::Timer::kIngest, now - arrived);
+  }
   for (v1::StreamResponse& reply : std::exchange(session.replies, {})) {
     session.peer->Send(std::move(reply));
   }
-  if (session.writer != nullptr && std::exchange(session.owes_ack, false)) {
+  if (session.writer != nullptr && (pressing || now >= session.next_ack) &&
+      std::exchange(session.owes_ack, false)) {
+    session.next_ack = now + kBetweenAcksInACrowd;
     v1::StreamResponse response;
     response.mutable_ack()->set_offset(session.writer->offset());
     if (!session.rejection.empty()) metrics_.Count(Metrics::Rejection::kBadRecord);
     response.mutable_ack()->set_rejection(std::exchange(session.rejection, {}));
     session.peer->Send(std::move(response));
-    metrics_.Observe(Metrics::Timer::kIngest, now - session.mail.arrived);
   }
   if (!session.end) return;
   session.peer->End(*session.end);

@@ -65,6 +65,7 @@ class Ingest {
     bool catching_up = false;  // It is owed the stored notices after `notices_after`.
     uint64_t notices_after = 0;
     bool owes_ack = false;
+    absl::Time next_ack;
     std::string rejection;
     std::optional<absl::Status> end;
   };

@@ -41,7 +41,7 @@ class StreamHub::Stream final : public Reactor, public Peer {
     const std::lock_guard lock(mutex_);
     announced_ = false;
     if (end_) return {.last = true};
-    Mail mail{std::exchange(inbox_, {}), arrived_, hung_up_};
+    Mail mail{std::exchange(inbox_, {}), std::exchange(arrived_, {}), hung_up_};
     Release();
     if (std::exchange(paused_, false)) StartRead(&incoming_);
     return mail;

@@ -72,6 +72,20 @@ TEST_F(IngestTest, ALongRunGivesTheSameReportFromItsSavedStateAsFromItsLog) {
   EXPECT_EQ(Replay(live.audit_id()).verdict(), v1::REPLAY_MATCHES);
 }
 
+TEST_F(IngestTest, EveryStreamInACrowdIsAcknowledgedInTheEnd) {
+  const std::vector<Point> points = SamplePoints(1, 2);
+  std::vector<std::shared_ptr<FakeStream>> crowd(300);
+  for (size_t i = 0; i < crowd.size(); ++i) {
+    (crowd[i] = std::make_shared<FakeStream>(core()))->Post(OpenRequest(std::to_string(i)));
+  }
+  for (uint64_t sent = 0; sent < points.size(); ++sent) {
+    for (const auto& stream : crowd) stream->Post(BatchRequest(sent, {&points[sent], 1}));
+    for (const auto& stream : crowd) {
+      ASSERT_TRUE(Eventually([&] { return stream->acknowledged() == sent + 1; }));
+    }
+  }
+}
+
 TEST_F(IngestTest, RefusesAGap) {
   const auto stream = Open(OpenRequest("run"));
   stream->Post(BatchRequest(1, SamplePoints(1, 3)));
