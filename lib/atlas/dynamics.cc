@@ -120,7 +120,13 @@ void ProbeDynamics(const RunView& run, v1::CeilingLabel ceiling, const Trajector
   if (!path.adaptive) ProbeEdge(run, path, theory);
   if (!path.is_noisy() || TotalRows(blocks) < kFewestRows) return;
 
-  ProbeTail(blocks, probes);
+  // Norms that grow with a blow-up say nothing about the noise.
+  std::span<const Block> calm = blocks;
+  for (const v1::Event& event : run.drift.events()) {
+    if (event.outcome() == v1::OUTCOME_NOT_RECOVERING)
+      calm = Between(calm, 0, event.onset_step() - 1);
+  }
+  ProbeTail(calm, probes);
   theory.set_heavy_tails(probes.has_tail_index() && probes.tail_index().high() < 2);
   const std::vector<Block> eighths = Regroup(blocks, 8);
   theory.set_interpolation(NoiseVanishes(eighths, ceiling));

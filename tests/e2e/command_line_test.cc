@@ -209,6 +209,7 @@ TEST_F(CommandLine, TheDemoShowsEachWorldTheIncidentAndTheAuditTrail) {
         "event raised", "roll back to checkpoint", ": matches.", "chain is intact"}) {
     EXPECT_THAT(output, HasSubstr(part));
   }
+  EXPECT_THAT(output, Not(HasSubstr("heavy tails")));
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class DurabilityTest : public CoreTest {
     Core& server = core();
     std::vector<uint64_t> acknowledged(kWriters);
     std::vector<std::jthread> writers;
+    writers.reserve(kWriters);
     for (int w = 0; w < kWriters; ++w) {
       writers.emplace_back([&, w] {
         const std::vector<Point> points = SamplePoints(w, kPoints);

@@ -26,6 +26,7 @@ TEST_F(IngestTest, ConcurrentWritersWithRepeatsAndRestartsStoreEachPointOnce) {
   for (int round = 1; round <= kRounds; ++round) {
     Core& server = core();
     std::vector<std::jthread> writers;
+    writers.reserve(kWriters);
     for (int w = 0; w < kWriters; ++w) {
       writers.emplace_back([&, w] {
         const std::string name = std::to_string(w);

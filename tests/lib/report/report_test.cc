@@ -108,8 +108,8 @@ TEST(Report, ReadsWellForAnyConstantLossAndAnySteps) {
   for (const double loss : kExtremes) {
     for (const int64_t count : {1, 2, 300}) {
       for (const int64_t first : {int64_t{0}, INT64_MAX - count + 1}) {
-        std::vector<Point> points;
-        for (int64_t i = 0; i < count; ++i) points.push_back(Loss(first + i, loss));
+        std::vector<Point> points(count);
+        for (int64_t i = 0; i < count; ++i) points[i] = Loss(first + i, loss);
         ExpectReadable(points, Number(loss) + " x " + Count(count) + " from " + Count(first));
       }
     }
