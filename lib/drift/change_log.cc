@@ -58,7 +58,9 @@ ChangeLog::Effect ChangeLog::Observe(const Point& point, double level, double no
     move_step_.reset();
     effect.noise_factor = 1;
   }
-  if (const double lr = point.Get(v1::COLUMN_LR); Usable(lr) && lr >= 0) {
+  if (const double lr = point.Get(v1::COLUMN_LR); lr == lr_) {
+    lr_change_ = 0;
+  } else if (lr >= 0 && lr < kUsableBelow) {
     ObserveLr(point.step, lr, effect);
   }
   if (!Usable(point.loss())) return effect;
@@ -90,9 +92,11 @@ void ChangeLog::ObserveLr(int64_t step, double lr, Effect& effect) {
 
 void ChangeLog::ObserveBatch(const Point& point, double level, double noise, Effect& effect) {
   const double batch = point.Get(v1::COLUMN_BATCH_SIZE);
-  if (!Usable(batch) || batch < 1e-100) return;
-  if (std::isnan(batch_)) batch_ = batch;
-  if (!Differ(batch, batch_)) {
+  if (batch != batch_) {
+    if (!Usable(batch) || batch < 1e-100) return;
+    if (std::isnan(batch_)) batch_ = batch;
+  }
+  if (batch == batch_ || !Differ(batch, batch_)) {
     held_rows_ = 0;
     return;
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "lib/base/branchless.h"
 #include "lib/drift/alarm.h"
 
 namespace optatlas::drift {
@@ -56,11 +57,12 @@ void LossLevel::Add(double loss) {
   if (rows_ > 2) {
     noise_age_ += 1;
     // The noise of the first steps can be thousands of times the later, so it is forgotten faster.
-    const double gain = std::max(1 / kNoiseWindow, 6 / (noise_age_ + 5));
+    const double gain =
+        noise_age_ >= 6 * kNoiseWindow - 5 ? 1 / kNoiseWindow : 6 / (noise_age_ + 5);
     // A second difference has 6 times the variance of its terms.
     const double bend = std::abs(loss - 2 * last_ + before_last_) * (1 / std::sqrt(6.0));
     white_ += gain * (kSigmaPerDeviation * std::min(bend, limit) - white_);
-    upper_ += gain * (2 * kSigmaPerDeviation * std::max(residual, 0.0) - upper_);
+    upper_ += gain * (2 * kSigmaPerDeviation * PositivePart(residual) - upper_);
     const double change = std::min(std::abs(loss - last_), std::numbers::sqrt2 * limit);
     jitter_ += Gain(kMeanWindow, noise_age_) * (change - jitter_);
   }
@@ -107,11 +109,11 @@ void LossLevel::ScaleNoise(double factor) {
   UpdateSigma();
 }
 
-void Tail::Learn(double z) {
+void Tail::Learn(double residual, double sigma) {
   rows_ += 1;
-  if (z > kTailStart) {
+  if (residual > kTailStart * sigma) {
     exceedances_ += 1;
-    log_excess_ += std::min(std::log(z / kTailStart), 3.0);
+    log_excess_ += std::min(std::log(residual / (kTailStart * sigma)), 3.0);
   }
   if (rows_ >= kTailMemory) {
     rows_ /= 2;

@@ -61,7 +61,7 @@ class LossLevel {
 // and a Pareto law beyond it with Hill's estimate of the index (Annals of Statistics, 1975).
 class Tail {
  public:
-  void Learn(double z);
+  void Learn(double residual, double sigma);
 
   // Minus the log of the chance of a residual above `z`.
   double Surprise(double z) const;

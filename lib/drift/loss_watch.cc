@@ -36,10 +36,9 @@ constexpr double kLoneSurprise = 9.5;
 // A cumulative sum with allowance k is the best test for a shift of 2 k standard deviations. On
 // independent normal noise an excursion reaches h with chance about exp(-2 k h); these bars are
 // well above what that needs, for real noise is neither.
-constexpr double kLargeShiftAllowance = 1.25;
-constexpr double kLargeShiftBar = 9;
-constexpr double kSmallShiftAllowance = 0.5;
-constexpr double kSmallShiftBar = 25;
+constexpr int kSmallShifts = 1;  // The lane.
+constexpr Pair kShiftAllowances = {1.25, 0.5};
+constexpr Pair kShiftBars = {9, 25};
 constexpr double kShiftClip = 3.5;
 
 // A rise too slow for those is caught at this many standard deviations above the lowest mean.
@@ -49,7 +48,7 @@ constexpr double kCreepBar = 2;
 // many standard deviations, for this many rows.
 constexpr double kBlowUpShare = 0.25;
 constexpr double kBlowUpSigmas = 6;
-constexpr double kBlowUpRows = 4;
+constexpr int64_t kBlowUpRows = 4;
 
 // Sums the changes from row to row as multiples of the usual one, less an allowance that lies
 // between 1 and the 1.7 of a threefold variance.
@@ -67,12 +66,11 @@ const LossWatch::Alarms& LossWatch::Observe(double loss, const Onset& here, bool
   alarms_.rise.reset();
   alarms_.noise.reset();
   const bool alert = loss_.rows() >= kBurnIn && excused_rows_ == 0;
-  caution_ = 1 + kCautionRows / (loss_.rows() + 1);
   if (alert) {
     FindJump(loss, here, coarse);
     if (loss_.rows() >= kNoiseBurnIn) FindNoise(std::abs(loss - loss_.last()), here);
     if (!alarms_.rise && jump_.sum() < 2 * kJumpAllowance) {
-      tail_.Learn((loss - loss_.level()) / loss_.sigma());
+      tail_.Learn(loss - loss_.level(), loss_.sigma());
     }
   }
   loss_.Add(loss);
@@ -93,10 +91,8 @@ const LossWatch::Alarms& LossWatch::Observe(double loss, const Onset& here, bool
 void LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
   const bool first = jump_.at_rest();
   if (first) {
-    if (loss - loss_.level() < kJumpStart * loss_.sigma()) {
-      jump_.Add(0, here);
+    if (loss - loss_.level() < kJumpStart * loss_.sigma()) [[likely]]
       return;
-    }
     jump_reference_ = {loss_.level(), loss_.sigma(), loss_.wander()};
     jump_largest_ = kJumpAllowance;
     jump_worst_ = loss;
@@ -113,8 +109,8 @@ void LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
   jump_worst_ = std::max(jump_worst_, loss);
   const double height = (jump_worst_ - level) / (sigma * wander);
   const bool lasts =
-      height > kJumpLeast * caution_ &&
-      jump_.sum() > std::max(kJumpAllowance + kJumpBar * caution_, 2 * jump_.record());
+      height > kJumpLeast * Caution() &&
+      jump_.sum() > std::max(kJumpAllowance + kJumpBar * Caution(), 2 * jump_.record());
   const bool stands_alone =
       coarse && height > kJumpLeast && surprise > std::max(kLoneSurprise, jump_.record());
   if (lasts || stands_alone) {
@@ -126,47 +122,50 @@ void LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
 }
 
 void LossWatch::FindShift(const Onset& here) {
-  const std::array<double, 2> allowances = {kLargeShiftAllowance, kSmallShiftAllowance};
-  const std::array<double, 2> bars = {kLargeShiftBar, kSmallShiftBar};
-  const double per_sigma = 1 / loss_.sigma();
-  for (size_t i = 0; i < shifts_.size(); ++i) {
-    auto& [cusum, reference, total] = shifts_[i];
-    const bool first = cusum.at_rest();
-    const double excess = loss_.typical() - (first ? loss_.mean() : reference.value);
-    const double z = first ? excess * per_sigma : excess / reference.sigma;
-    cusum.Add(std::clamp(z, -kShiftClip, kShiftClip) - allowances[i], here);
-    if (cusum.at_rest()) continue;
-    if (first) {
-      reference = {loss_.mean(), loss_.sigma(), loss_.wander()};
-      total = 0;
-    }
-    total += excess;
-    reference.value += excess / std::min(kReferenceWindow, loss_.mean_age());
+  const auto first = shifts_.lanes_at_rest();
+  const Pair reference = first ? Both(loss_.mean()) : shift_reference_;
+  shift_per_sigma_ = first ? Both(1 / loss_.sigma()) : shift_per_sigma_;
+  shift_wander_ = first ? Both(loss_.wander()) : shift_wander_;
+  const Pair excess = loss_.typical() - reference;
+  const Pair z = Min(Max(excess * shift_per_sigma_, Both(-kShiftClip)), Both(kShiftClip));
+  shifts_.Add(z - kShiftAllowances, here);
+  shift_total_ = (first ? Pair{} : shift_total_) + excess;
+  const double age = loss_.mean_age();
+  shift_reference_ = reference + excess * (age < kReferenceWindow ? 1 / age : 1 / kReferenceWindow);
+  if (shifts_.sum(0) <= kShiftBars[0] && shifts_.sum(1) <= kShiftBars[1]) return;
 
+  for (const int lane : {0, 1}) {
     // A loss that wanders has fewer independent rows, by about the square of how much.
-    const double bar = bars[i] * reference.wander * reference.wander;
-    if (cusum.sum() <= caution_ * std::max(bar, kMargin * cusum.record())) continue;
-    cusum.Raise();
+    const double bar = kShiftBars[lane] * shift_wander_[lane] * shift_wander_[lane];
+    if (shifts_.sum(lane) <= Caution() * std::max(bar, kMargin * shifts_.record(lane))) continue;
+    shifts_.Raise(lane);
     // A ramp ends at twice its mean, and a step at once its mean.
-    const double mean_excess = total / cusum.rows();
-    const bool ramp = cusum.rows() > 50 && loss_.level() - reference.value > 1.5 * mean_excess;
-    alarms_.rise = LossAlarm{
-        {cusum.onset(), reference.value, std::max(loss_.level(), reference.value + mean_excess)},
-        ramp ? Shape::kRamp : Shape::kShift,
-        reference.sigma};
+    const double before = shift_reference_[lane];
+    const double mean_excess = shift_total_[lane] / shifts_.rows(lane);
+    const bool ramp = shifts_.rows(lane) > 50 && loss_.level() - before > 1.5 * mean_excess;
+    alarms_.rise =
+        LossAlarm{{shifts_.onset(lane), before, std::max(loss_.level(), before + mean_excess)},
+                  ramp ? Shape::kRamp : Shape::kShift,
+                  1 / shift_per_sigma_[lane]};
     return;
   }
 }
 
 void LossWatch::FindCreep(const Onset& here) {
   // A young mean is too unsteady to set a record.
-  const bool young = loss_.mean_age() < 2 * kCautionRows;
-  if (young || loss_.mean() < lowest_mean_) lowest_mean_ = loss_.mean();
-  if (young || loss_.level() <= lowest_mean_) creep_onset_ = here;
+  if (loss_.mean_age() < 2 * kCautionRows) {
+    lowest_mean_ = loss_.mean();
+    creep_onset_ = here;
+    return;
+  }
+  lowest_mean_ = std::min(lowest_mean_, loss_.mean());
+  creep_onset_ = Pick(loss_.level() <= lowest_mean_, here, creep_onset_);
   const double rise = loss_.mean() - lowest_mean_;
-  const double bar = kCreepBar * caution_ * loss_.sigma();
-  if (rise <= bar || rise <= bar * loss_.wander() ||
-      rise <= bar * std::sqrt(kMargin * shifts_.back().cusum.record() / kSmallShiftBar)) {
+  if (rise <= kCreepBar * loss_.sigma()) [[likely]]
+    return;
+  const double bar = kCreepBar * Caution() * loss_.sigma();
+  if (rise <= bar * loss_.wander() ||
+      rise <= bar * std::sqrt(kMargin * shifts_.record(kSmallShifts) / kShiftBars[kSmallShifts])) {
     return;
   }
   alarms_.rise = LossAlarm{{creep_onset_, lowest_mean_, std::max(loss_.level(), loss_.mean())},
@@ -179,18 +178,18 @@ void LossWatch::FindBlowUp(const Onset& here) {
   const bool unsettled = loss_.rows() <= kBurnIn ? loss_.rows() <= 3 : loss_.mean_age() <= 8;
   if (unsettled || loss_.level() <= lowest_.value) lowest_ = {loss_.level(), loss_.sigma()};
   const double rise = loss_.last() - lowest_.value;
-  if (raised_rows_ == 0) blow_up_onset_ = here;
-  if (rise <= 2 * lowest_.sigma) {
-    raised_rows_ = blown_rows_ = 0;
+  blow_up_onset_ = Pick(raised_rows_ == 0, here, blow_up_onset_);
+  raised_rows_ = Pick(rise > 2 * lowest_.sigma, raised_rows_ + 1, 0);
+  if (rise <= (loss_.rows() <= kBurnIn ? 2 : kBlowUpSigmas) * lowest_.sigma) [[likely]] {
+    blown_rows_ = 0;
     return;
   }
-  raised_rows_ += 1;
   const double gained = loss_.start() - lowest_.value;
   // Before the noise is known, only a loss of many times the first is beyond doubt.
   const double bar = loss_.rows() <= kBurnIn
                          ? gained + 10 * std::abs(loss_.start())
                          : std::max({kBlowUpShare * gained, 0.1 * std::abs(lowest_.value),
-                                     kBlowUpSigmas * caution_ * lowest_.sigma});
+                                     kBlowUpSigmas * Caution() * lowest_.sigma});
   blown_rows_ = rise > bar ? blown_rows_ + 1 : 0;
   if (blown_rows_ < kBlowUpRows) return;
   alarms_.rise = LossAlarm{{blow_up_onset_, lowest_.value, loss_.last()},
@@ -199,38 +198,41 @@ void LossWatch::FindBlowUp(const Onset& here) {
 }
 
 void LossWatch::FindNoise(double change, const Onset& here) {
-  if (growth_.at_rest()) {
-    const double generous = loss_.jitter() * (1 + kYoungNoise / loss_.noise_age());
-    growth_jitter_ = std::max(loss_.jitter(), std::min(generous, most_jitter_));
-    growth_mean_ = loss_.mean();
-    growth_loss_ = loss_.last();
-    growth_total_ = 0;
-  }
-  const double ratio = change / growth_jitter_;
-  const double clipped = std::min(ratio, kNoiseClip);
+  const auto first = growth_.lanes_at_rest();
+  const double generous = loss_.jitter() * (1 + kYoungNoise / loss_.noise_age());
+  const Pair usual =
+      first ? Both(std::max(loss_.jitter(), std::min(generous, most_jitter_))) : growth_jitter_;
+  growth_start_ = first ? Pair{loss_.mean(), loss_.last()} : growth_start_;
+  const Pair ratio = change / usual;
+  const Pair clipped = Min(ratio, Both(kNoiseClip));
   growth_.Add(clipped - kNoiseAllowance, here);
-  growth_total_ += std::min(ratio, 3 * kNoiseClip);
-  growth_jitter_ *= 1 + (clipped - 1) * (1 / kReferenceWindow);
-  if (growth_.sum() <= caution_ * std::max(kNoiseBar, 2 * growth_.record())) return;
+  growth_total_ = (first ? Pair{} : growth_total_) + Min(ratio, Both(3 * kNoiseClip));
+  growth_jitter_ = usual * (1 + (clipped - 1) * (1 / kReferenceWindow));
+  if (growth_.sum() <= kNoiseBar ||
+      growth_.sum() <= Caution() * std::max(kNoiseBar, 2 * growth_.record()))
+    return;
 
   // Larger changes that lead down, as in a cooldown, are progress. So is a mild growth while the
   // loss falls: a model that knows more tells easy batches from hard ones.
-  const double growth = growth_total_ / growth_.rows();
-  if (growth_loss_ - loss_.last() > growth_total_ * growth_jitter_ / 4 ||
-      (growth < kMild && growth_mean_ - loss_.mean() > loss_.sigma() / 2)) {
+  const double jitter = growth_jitter_[0];
+  const double growth = growth_total_[0] / growth_.rows();
+  const Pair fall = growth_start_ - Pair{loss_.mean(), loss_.last()};
+  if (fall[1] > growth_total_[0] * jitter / 4 || (growth < kMild && fall[0] > loss_.sigma() / 2)) {
     growth_.Abandon();
     return;
   }
   growth_.Raise();
-  alarms_.noise = Alarm{growth_.onset(), growth_jitter_, growth * growth_jitter_};
+  alarms_.noise = Alarm{growth_.onset(), jitter, growth * jitter};
 }
+
+double LossWatch::Caution() const { return 1 + kCautionRows / loss_.rows(); }
 
 void LossWatch::Rebase(double level) {
   loss_.MoveTo(level);
   lowest_ = {level, loss_.sigma()};
   raised_rows_ = blown_rows_ = 0;
   jump_.Abandon();
-  for (ShiftTest& shift : shifts_) shift.cusum.Abandon();
+  shifts_.Abandon();
 }
 
 void LossWatch::ExpectFall() {
@@ -244,13 +246,17 @@ void LossWatch::Excuse(double noise_factor) {
   loss_.Doubt(kAgeAfterChange);
   loss_.ScaleNoise(noise_factor);
   lowest_.sigma *= noise_factor;
-  for (Cusum* test : {&jump_, &shifts_[0].cusum, &shifts_[1].cusum, &growth_}) test->Abandon();
+  for (Cusum* test : {&jump_, &shifts_, &growth_}) test->Abandon();
 }
 
 void LossWatch::Settle(bool harmless) {
-  for (Cusum* test : {&jump_, &shifts_[0].cusum, &shifts_[1].cusum, &growth_}) {
+  for (Cusum* test : {&jump_, &shifts_, &growth_}) {
     test->Settle(harmless);
   }
+}
+
+void LossWatch::Fade() {
+  for (Cusum* test : {&jump_, &shifts_, &growth_}) test->Fade();
 }
 
 void LossWatch::Rewind(double level, double jitter) {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
-#include "lib/drift/alarm.h"
+#include "lib/drift/cusum.h"
 #include "lib/drift/loss_level.h"
 
 namespace optatlas::drift {
@@ -42,6 +41,9 @@ class LossWatch {
   // An incident is over. If it passed by itself, its like is normal for this run.
   void Settle(bool harmless);
 
+  // See Cusum::Fade().
+  void Fade();
+
   // The run went back to where its loss was `level` and changed by `jitter` a row.
   void Rewind(double level, double jitter);
 
@@ -55,12 +57,6 @@ class LossWatch {
     double wander = 1;
   };
 
-  struct ShiftTest {
-    Cusum cusum;
-    Reference reference;
-    double total = 0;  // Of the excess over the reference.
-  };
-
   // Each fills in `alarms_` if it finds something.
   void FindJump(double loss, const Onset& here, bool coarse);
   void FindShift(const Onset& here);
@@ -68,35 +64,40 @@ class LossWatch {
   void FindBlowUp(const Onset& here);
   void FindNoise(double change, const Onset& here);
 
+  // Multiplies the bars while little is known of the run.
+  double Caution() const;
   void Rebase(double level);
 
   Alarms alarms_;
   LossLevel loss_;
   Tail tail_;
   int excused_rows_ = 0;
-  double caution_ = 1;  // Multiplies the bars while little is known of the run.
 
   Cusum jump_;
   Reference jump_reference_;
   double jump_largest_ = 0;  // Increment.
   double jump_worst_ = 0;    // Loss.
 
-  std::array<ShiftTest, 2> shifts_;  // For large shifts, and for small.
+  // For large shifts in one lane, and for small in the other.
+  Cusum shifts_;
+  Pair shift_reference_{};
+  Pair shift_per_sigma_{};
+  Pair shift_wander_{};
+  Pair shift_total_{};  // Of the excess over the reference.
 
   double lowest_mean_ = 0;
   Onset creep_onset_;
 
   Reference lowest_;  // Level.
   Onset blow_up_onset_;
-  double raised_rows_ = 0;  // Since that onset.
+  int64_t raised_rows_ = 0;  // Since that onset.
   int blown_rows_ = 0;
 
   Cusum growth_;
   double most_jitter_ = 1e101;  // From before a change that cannot have raised it.
-  double growth_jitter_ = 1;
-  double growth_mean_ = 0;
-  double growth_loss_ = 0;
-  double growth_total_ = 0;  // Of the changes, as multiples of the usual one.
+  Pair growth_jitter_{};
+  Pair growth_start_{};  // The mean and the loss.
+  Pair growth_total_{};  // Of the changes, as multiples of the usual one.
 };
 
 }  // namespace optatlas::drift

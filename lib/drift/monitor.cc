@@ -19,11 +19,11 @@ constexpr int64_t kFineStride = 10;
 // Noise that grew is back to normal within this factor of what it was.
 constexpr double kQuietFactor = 1.25;
 
-bool Positive(double value) { return value > 0 && Usable(value); }
+bool Positive(double value) { return value > 0 && value < kUsableBelow; }
 
 }  // namespace
 
-void Monitor::Observe(const Point& point, const Snapshot&) {
+[[gnu::flatten]] void Monitor::Observe(const Point& point) {
   const Onset here = {point.step, step_};
   ++rows_;
   step_ = point.step;
@@ -47,6 +47,11 @@ void Monitor::Observe(const Point& point, const Snapshot&) {
   }
   if (non_finite_rank_ && non_finite_rank_->step <= step_) non_finite_rank_.reset();
   if (following_) FollowIncidents(point);
+  if (rows_ % drift::Cusum::kRowsPerFade == 0) {
+    loss_.Fade();
+    grad_norm_.Fade();
+    update_norm_.Fade();
+  }
 }
 
 void Monitor::ObserveLoss(const Point& point, const Onset& here) {
@@ -115,7 +120,8 @@ void Monitor::ObserveRanks(int64_t step, std::span<const RankLoss> losses) {
   }
 }
 
-Incident& Monitor::IncidentFor(drift::Signal signal, const Onset& onset, bool abrupt) {
+[[gnu::cold, gnu::noinline]] Incident& Monitor::IncidentFor(drift::Signal signal,
+                                                            const Onset& onset, bool abrupt) {
   following_ = true;
   Incident* latest = incidents_.latest();
   if (latest != nullptr && latest->Covers(signal, abrupt, rows_)) return *latest;
@@ -128,7 +134,7 @@ void Monitor::Raise(drift::Signal signal, const std::optional<Alarm>& alarm) {
   if (alarm) IncidentFor(signal, alarm->onset, false).Add(signal, *alarm, rows_);
 }
 
-void Monitor::FollowIncidents(const Point& point) {
+[[gnu::noinline]] void Monitor::FollowIncidents(const Point& point) {
   drift::Reading reading = {
       .step = point.step,
       .values = {point.loss(), non_finite_rows_ > 0 ? 1.0 : 0.0, loss_.loss().jitter(),

@@ -23,8 +23,7 @@ class Monitor {
   static constexpr size_t kMaxIncidents = 24;
 
   // Takes the next training point. Its lr and batch size are filled in if they were ever logged.
-  // `history` holds the points before it.
-  void Observe(const Point& point, const Snapshot& history);
+  void Observe(const Point& point);
 
   // Takes each rank's own loss, in rank order, before the point that they merge into.
   void ObserveRanks(int64_t step, std::span<const RankLoss> losses);

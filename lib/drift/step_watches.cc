@@ -9,7 +9,7 @@ namespace {
 
 // Rows in which a detector only learns. It also covers the search for an fp16 loss scale, which
 // halves the scale from as much as 2^32 and skips a step each time.
-constexpr double kBurnIn = 40;
+constexpr double kLearningRows = 40;
 
 // A norm is high from this many times its usual size, and more if it is widely spread.
 constexpr double kNormFactor = 5;
@@ -33,23 +33,29 @@ constexpr int kRankRows = 8;
 std::optional<Alarm> NormWatch::Observe(double norm, double unit, const Onset& here) {
   const double size = std::clamp(norm / unit, 1e-150, 1e150);
   rows_ += 1;
-  if (rows_ == 1) usual_ = size;
-  if (excess_.at_rest() && !active_) reference_ = usual_;
+  double gain = 1 / kNormWindow;
+  if (rows_ < 4 * kNormWindow) [[unlikely]] {
+    if (rows_ == 1) usual_ = size;
+    gain = std::min(Gain(kNormWindow, rows_), 0.25);
+  }
+  const bool quiet = excess_.at_rest() && !active_;
+  if (quiet) reference_ = usual_;
 
   const bool high =
       size > kNormFactor * reference_ && size > kNormFactor * reference_ * std::exp(2 * spread_);
   // 2 (a - b) / (a + b) is log(a / b) near 1, and bounded far from it.
   const double log_ratio = 2 * (size - usual_) / (size + usual_);
-  const double gain = std::min(Gain(kNormWindow, rows_), 0.25);
   usual_ *= 1 + gain * log_ratio;
   if (!high) spread_ += gain * (std::abs(log_ratio) - spread_);
+  if (quiet && !high) [[likely]]
+    return std::nullopt;
 
   if (active_) {
     calm_rows_ = size < kNormFactor / 2 * reference_ ? calm_rows_ + 1 : 0;
     active_ = calm_rows_ < kNormCalmRows;
     return std::nullopt;
   }
-  excess_.Add(high && rows_ > kBurnIn ? 1 : -1, here);
+  excess_.Add(high && rows_ > kLearningRows ? 1.0 : -1.0, here);
   if (excess_.sum() < std::max(kNormRows, 2 * excess_.record())) return std::nullopt;
   excess_.Abandon();
   active_ = true;
@@ -59,7 +65,7 @@ std::optional<Alarm> NormWatch::Observe(double norm, double unit, const Onset& h
 
 std::optional<Alarm> SkipWatch::Observe(bool skipped, const Onset& here) {
   rows_ += 1;
-  if (rows_ <= kBurnIn || (!skipped && usual_share_ == 0)) return std::nullopt;
+  if (rows_ <= kLearningRows || (!skipped && usual_share_ == 0)) return std::nullopt;
   const double skip = skipped ? 1 : 0;
   recent_share_ = std::max(recent_share_ + (skip - recent_share_) / 32, 1e-9);
   const double usual = std::clamp(usual_share_, kRoutineSkips, 0.05);

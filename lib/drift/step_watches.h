@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "lib/drift/alarm.h"
+#include "lib/drift/cusum.h"
 #include "lib/trace/rank_loss.h"
 
 namespace optatlas::drift {
@@ -16,6 +16,7 @@ class NormWatch {
   // `norm` is positive and usable. It is judged in proportion to `unit`, which is too.
   std::optional<Alarm> Observe(double norm, double unit, const Onset& here);
   bool active() const { return active_; }
+  void Fade() { excess_.Fade(); }
 
  private:
   double rows_ = 0;

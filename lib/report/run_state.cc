@@ -66,7 +66,7 @@ void RunState::AddWithoutLoss(const Point& point) {
 }
 
 void RunState::CloseOpenPoint() {
-  core_->monitor.Observe(core_->open, core_->snapshot);
+  core_->monitor.Observe(core_->open);
   core_->snapshot.Append(core_->open);
 }
 
@@ -89,7 +89,7 @@ void RunState::Update(const v1::RunSettings& settings) { UpdateSettings(settings
 
 Monitor RunState::CurrentMonitor() const {
   Monitor monitor = core_->monitor;
-  if (last() != nullptr) monitor.Observe(core_->open, core_->snapshot);
+  if (last() != nullptr) monitor.Observe(core_->open);
   return monitor;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/base/branchless.h"
+
 namespace optatlas {
 namespace {
 
@@ -63,8 +65,8 @@ Block Snapshot::BlockOf(const Point& point) const {
       .last_loss = loss,
       .min_loss = loss,
       .max_loss = loss,
-      .rise = std::max(change, 0.0),
-      .fall = std::max(-change, 0.0),
+      .rise = PositivePart(change),
+      .fall = PositivePart(-change),
       .squared_changes = Square(change),
       .lr = lr,
       .min_lr = lr,

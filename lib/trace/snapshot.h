@@ -14,7 +14,8 @@
 namespace optatlas {
 
 // Whether a value can enter statistics. One whose square would overflow counts as infinite.
-inline bool Usable(double value) { return std::abs(value) < 1e100; }
+inline constexpr double kUsableBelow = 1e100;
+inline bool Usable(double value) { return std::abs(value) < kUsableBelow; }
 
 // Held-out metrics at a step. What was not logged is NaN.
 struct Evaluation {

@@ -71,11 +71,10 @@ absl::StatusOr<double> LogSeconds() {
 absl::Status BenchLibrary(int64_t points) {
   RunState state;
   Monitor monitor;
-  const auto history = std::make_unique<Snapshot>();
   double detecting = 0, adding = 0;
   ForEachSlice(points, [&](const std::vector<Point>& slice) {
     detecting += CpuSeconds([&] {
-      for (const Point& point : slice) monitor.Observe(point, *history);
+      for (const Point& point : slice) monitor.Observe(point);
     });
     adding += CpuSeconds([&] {
       for (const Point& point : slice) state.Add(point);

@@ -19,9 +19,8 @@ using ::testing::IsEmpty;
 using ::testing::Not;
 
 v1::Drift DriftOf(std::span<const Point> points) {
-  static const Snapshot kNoHistory;
   Monitor monitor;
-  for (const Point& point : points) monitor.Observe(point, kNoHistory);
+  for (const Point& point : points) monitor.Observe(point);
   return monitor.Describe();
 }
 
