@@ -19,6 +19,8 @@ void Default(std::string& value, const std::string& fallback) {
   if (value.empty()) value = fallback;
 }
 
+}  // namespace
+
 grpc::ChannelArguments ChannelArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
@@ -30,10 +32,11 @@ grpc::ChannelArguments ChannelArguments() {
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5000);  // How long connecting may take.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // A fixed window. Estimating one would answer every acknowledgement with a ping.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
   return arguments;
 }
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<const Connection>> Connection::Make(ClientOptions options) {
   Default(options.server, Environment("OPTATLAS_SERVER"));

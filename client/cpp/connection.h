@@ -7,9 +7,13 @@
 #include "absl/time/time.h"
 #include "client/cpp/client.h"
 #include "grpcpp/channel.h"
+#include "grpcpp/support/channel_arguments.h"
 #include "optatlas/v1/service.grpc.pb.h"
 
 namespace optatlas {
+
+// Of every channel to a server.
+grpc::ChannelArguments ChannelArguments();
 
 // A channel to a server, and what each call on it needs. Thread-safe.
 class Connection {

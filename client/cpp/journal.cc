@@ -38,6 +38,16 @@ uint32_t Crc(absl::string_view bytes, uint32_t before = 0) {
   return crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+// Adds all of `packed` or, if it is not a series of points, nothing.
+bool AddPoints(absl::string_view packed, BatchBuilder& batch) {
+  Point point;
+  absl::string_view rest = packed;
+  while (UnpackPoint(rest, point)) continue;
+  if (!rest.empty()) return false;
+  while (UnpackPoint(packed, point)) batch.Add(point);
+  return true;
+}
+
 std::string Frame(char kind, absl::string_view body) {
   const absl::string_view tag(&kind, 1);
   return absl::StrCat(Word(1 + body.size()), Word(Crc(body, Crc(tag))), tag, body);
@@ -162,8 +172,15 @@ absl::StatusOr<std::optional<v1::StreamRequest>> JournalReader::Next() {
   }
   if (body.size() > kJournalPointBytes) return Damaged(start, "a frame holds too many points");
   BatchBuilder batch;
-  for (Point point; UnpackPoint(body, point);) batch.Add(point);
-  if (!body.empty()) return Damaged(start, "a frame holds something other than points");
+  if (!AddPoints(body, batch)) return Damaged(start, "a frame holds something other than points");
+  // The points that follow go into the same message. Anything else waits for the next call.
+  for (bool joined = true; joined && offset_ - start < kJournalPointBytes;) {
+    const uint64_t next = offset_;
+    const std::optional<std::string> more = NextFrame().value_or(std::nullopt);
+    joined = more && more->front() == kPoints && more->size() <= kJournalPointBytes &&
+             AddPoints(absl::string_view(*more).substr(1), batch);
+    if (!joined) offset_ = next;
+  }
   *request.mutable_batch() = batch.Take();
   return request;
 }

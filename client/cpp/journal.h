@@ -51,7 +51,7 @@ class JournalReader {
   const v1::Open& open() const { return open_; }
 
   // Null at the end of what has been written; a torn last frame counts as not written yet.
-  // DataLoss for damage before that.
+  // DataLoss for damage before that. Successive frames of points come as one batch.
   absl::StatusOr<std::optional<v1::StreamRequest>> Next();
   void Restart() { offset_ = first_offset_; }
 

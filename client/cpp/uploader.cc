@@ -16,6 +16,8 @@
 namespace optatlas {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // What may be sent and not yet acknowledged. It is kept, to be sent again after a break.
 constexpr size_t kWindowBytes = 8 << 20;
 constexpr size_t kWindowMessages = 8192;
@@ -43,6 +45,7 @@ class Call {
         reader_([this, on_response = std::move(on_response)] { ReadAll(on_response); }) {}
 
   void Write(const v1::StreamRequest& request) {
+    written_ = Clock::now();
     // After a failure the call is over, and the reader is about to notice.
     if (!stream_->Write(request)) Await([] { return false; }, kLongestForOpen);
   }
@@ -58,8 +61,10 @@ class Call {
   void AwaitAckAfter(uint64_t offset) {
     Await([&] { return acknowledged_ > offset; }, kPollPeriod);
   }
+  // Until more records may have come, and the server wants the next message.
   void Pause() {
-    Await([] { return false; }, kPollPeriod);
+    const Clock::duration to_pace = written_ + pace_.load() - Clock::now();
+    Await([] { return false; }, std::max<Clock::duration>(kPollPeriod, to_pace));
   }
 
   uint64_t acknowledged() const { return acknowledged_; }
@@ -78,12 +83,15 @@ class Call {
       if (read) on_response(response);
       const std::lock_guard lock(mutex_);
       if (read && response.has_opened()) opened_ = response.opened();
-      if (read && response.has_ack()) acknowledged_ = response.ack().offset();
+      if (read && response.has_ack()) {
+        acknowledged_ = response.ack().offset();
+        pace_ = std::chrono::milliseconds(response.ack().pace_ms());
+      }
       ended_ = !read;
     }
   }
 
-  void Await(absl::FunctionRef<bool()> condition, std::chrono::milliseconds timeout) {
+  void Await(absl::FunctionRef<bool()> condition, Clock::duration timeout) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, timeout, [&] { return ended_ || condition(); });
   }
@@ -93,6 +101,8 @@ class Call {
   std::optional<v1::Opened> opened_;
   std::atomic<uint64_t> acknowledged_ = 0;
   std::atomic<bool> ended_ = false;
+  std::atomic<Clock::duration> pace_{};
+  Clock::time_point written_;
 
   const Connection& connection_;
   const std::unique_ptr<grpc::ClientContext> context_;

@@ -18,10 +18,12 @@ namespace {
 constexpr absl::Duration kIdleAfter = absl::Minutes(5);
 constexpr absl::Duration kLongestBetweenSweeps = absl::Seconds(5);
 
-// Sending an acknowledgement costs as much as taking a message, so among many streams each gets
-// only a few a second.
-constexpr size_t kCrowd = 256;
-constexpr absl::Duration kBetweenAcksInACrowd = absl::Milliseconds(500);
+// Among many streams, each is asked to send less often, so that 2,000 messages a second arrive.
+absl::Duration PaceFor(size_t streams) {
+  constexpr size_t kCrowd = 256;
+  if (streams < kCrowd) return absl::ZeroDuration();
+  return std::min(absl::Seconds(streams) / 2000, absl::Seconds(1));
+}
 
 // Fewer new entries than this say nothing new, whatever their share.
 constexpr uint64_t kLeastGrowth = 32;
@@ -295,7 +297,7 @@ void Ingest::Reply(Session& session, absl::Time now) {
       session.end = absl::UnavailableError("more notices wait; reconnect to get them");
     }
   }
-  const bool pressing = session.end || !session.replies.empty() || sessions_.size() < kCrowd;
+  const bool pressing = session.end || !session.replies.empty();
   if (const absl::Time arrived = std::exchange(session.mail.arrived, {}); arrived != absl::Time()) {
     metrics_.Observe(Metrics::Timer::kIngest, now - arrived);
   }
@@ -304,8 +306,11 @@ void Ingest::Reply(Session& session, absl::Time now) {
   }
   if (session.writer != nullptr && (pressing || now >= session.next_ack) &&
       std::exchange(session.owes_ack, false)) {
-    session.next_ack = now + kBetweenAcksInACrowd;
+    const absl::Duration pace = PaceFor(sessions_.size());
+    // An acknowledgement costs as much as a message, so a writer that ignores the pace gets fewer.
+    session.next_ack = pace > absl::ZeroDuration() ? now + pace / 2 : absl::InfinitePast();
     v1::StreamResponse response;
+    response.mutable_ack()->set_pace_ms(absl::ToInt64Milliseconds(pace));
     response.mutable_ack()->set_offset(session.writer->offset());
     if (!session.rejection.empty()) metrics_.Count(Metrics::Rejection::kBadRecord);
     response.mutable_ack()->set_rejection(std::exchange(session.rejection, {}));

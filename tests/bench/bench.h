@@ -19,8 +19,8 @@ struct LoadOptions {
   int64_t runs = 1;
   int64_t ranks = 1;
   int64_t steps = 1;
-  int64_t batch = 1;
-  double rate = 0;  // Steps a second on each stream; 0 for as many as the server takes.
+  int64_t batch = 1;  // Steps a message; 0 to keep the pace that the server asks for.
+  double rate = 0;    // Steps a second on each stream; 0 for as many as the server takes.
   // Meanwhile, time queries, and how long a bad point takes to become an event.
   bool probe = false;
 };

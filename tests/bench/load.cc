@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <future>
@@ -24,9 +25,8 @@ class Stream {
  public:
   Stream(const Connection& connection, const std::string& run, int64_t rank, int64_t ranks)
       : connection_(connection), context_(connection.NewContext()) {
-    grpc::ChannelArguments own_socket;
+    grpc::ChannelArguments own_socket = ChannelArguments();
     own_socket.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-    own_socket.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     stub_ = v1::Optatlas::NewStub(grpc::CreateCustomChannel(
         connection.address(), grpc::InsecureChannelCredentials(), own_socket));
     stream_ = stub_->Stream(context_.get());
@@ -122,28 +122,35 @@ absl::Status GenerateLoad(const LoadOptions& options) {
   for (Stream& stream : streams) {
     stream.ReadUntil([](const v1::StreamResponse& response) { return response.has_opened(); });
   }
+  int64_t batch_size = options.batch;
+  if (batch_size == 0) {
+    streams.back().ReadUntil([&](const v1::StreamResponse& response) {
+      batch_size = std::max<int64_t>(1, std::lround(options.rate * response.ack().pace_ms() / 1e3));
+      return response.has_ack();
+    });
+  }
   // bench.py reads the server's clocks at each of these two lines.
   const auto announce = [](const char* name, double value) {
     std::printf("%s %g\n", name, value);
     std::fflush(stdout);
   };
-  announce("streams", static_cast<double>(count));
+  announce("batch", static_cast<double>(batch_size));
   std::stop_source stop_probe;
   std::future<absl::Status> probe;
   if (options.probe)
     probe = std::async(std::launch::async, Probe, client, options, stop_probe.get_token());
 
   const absl::Time start = absl::Now();
-  for (int64_t first = 0; first < options.steps; first += options.batch) {
+  for (int64_t first = 0; first < options.steps; first += batch_size) {
     for (int64_t i = 0; i < count; ++i) {
       if (options.rate > 0) {
         const double due =
-            static_cast<double>(first * count + i * options.batch) / static_cast<double>(count);
+            static_cast<double>(first * count + i * batch_size) / static_cast<double>(count);
         const absl::Duration early = start + absl::Seconds(due / options.rate) - absl::Now();
         if (early > absl::Milliseconds(1)) absl::SleepFor(early);
       }
       BatchBuilder batch;
-      for (int64_t step = first; step < std::min(first + options.batch, options.steps); ++step) {
+      for (int64_t step = first; step < std::min(first + batch_size, options.steps); ++step) {
         Point point(step + 1);
         size_t at = (i * options.steps + step) * std::size(kColumns) % values.size();
         for (const v1::Column column : kColumns) point.Set(column, values[at++]);

@@ -50,6 +50,11 @@ v1::Opened FakeStream::opened() const {
   return opened_.value_or(v1::Opened());
 }
 
+uint32_t FakeStream::pace_ms() const {
+  const std::lock_guard lock(mutex_);
+  return pace_ms_;
+}
+
 uint64_t FakeStream::acknowledged() const {
   const std::lock_guard lock(mutex_);
   return acknowledged_;
@@ -76,6 +81,7 @@ void FakeStream::Send(v1::StreamResponse response) {
   if (end_) return;
   if (response.has_opened()) acknowledged_ = (opened_ = response.opened())->offset();
   if (response.has_ack()) acknowledged_ = response.ack().offset();
+  if (response.has_ack()) pace_ms_ = response.ack().pace_ms();
   if (response.has_notice()) notices_.push_back(response.notice());
   rejection_ += response.ack().rejection();
 }

@@ -31,6 +31,7 @@ class FakeStream final : public Peer, public std::enable_shared_from_this<FakeSt
 
   v1::Opened opened() const;
   uint64_t acknowledged() const;
+  uint32_t pace_ms() const;
   std::string rejection() const;
   std::vector<v1::Notice> notices() const;
 
@@ -44,6 +45,7 @@ class FakeStream final : public Peer, public std::enable_shared_from_this<FakeSt
   std::vector<v1::StreamRequest> posted_;
   std::optional<v1::Opened> opened_;
   uint64_t acknowledged_ = 0;
+  uint32_t pace_ms_ = 0;
   std::string rejection_;
   std::vector<v1::Notice> notices_;
   std::optional<absl::Status> end_;

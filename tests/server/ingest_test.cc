@@ -73,9 +73,12 @@ TEST_F(IngestTest, ALongRunGivesTheSameReportFromItsSavedStateAsFromItsLog) {
   EXPECT_EQ(Replay(live.audit_id()).verdict(), v1::REPLAY_MATCHES);
 }
 
-TEST_F(IngestTest, EveryStreamInACrowdIsAcknowledgedInTheEnd) {
+TEST_F(IngestTest, EveryStreamInACrowdIsAcknowledgedInTheEndAndGivenAPace) {
   const std::vector<Point> points = SamplePoints(1, 2);
-  std::vector<std::shared_ptr<FakeStream>> crowd(300);
+  const auto early = Open(OpenRequest("early"));
+  ASSERT_TRUE(early->Deliver(points));
+  EXPECT_EQ(early->pace_ms(), 0);
+  std::vector<std::shared_ptr<FakeStream>> crowd(299);
   for (size_t i = 0; i < crowd.size(); ++i) {
     (crowd[i] = std::make_shared<FakeStream>(core()))->Post(OpenRequest(std::to_string(i)));
   }
@@ -85,6 +88,7 @@ TEST_F(IngestTest, EveryStreamInACrowdIsAcknowledgedInTheEnd) {
       ASSERT_TRUE(Eventually([&] { return stream->acknowledged() == sent + 1; }));
     }
   }
+  EXPECT_EQ(crowd[0]->pace_ms(), 150);
 }
 
 TEST_F(IngestTest, RefusesAGap) {

@@ -79,6 +79,16 @@ TEST_F(JournalTest, DamageBeforeTheEndIsReportedWithItsPlace) {
   }
 }
 
+TEST_F(JournalTest, FramesOfPointsJoinIntoOneBatchUpToDamage) {
+  const std::vector<size_t> starts = WriteFrames(SamplePoints(1, 6));
+  std::string bytes = Must(ReadFile(path_));
+  bytes[starts[4] + 10] ^= 0x10;
+  Must(WriteFile(path_, bytes));
+  JournalReader reader = Must(JournalReader::Open(path_));
+  EXPECT_EQ(Must(reader.Next()).value_or(v1::StreamRequest()).batch().steps_size(), 4);
+  EXPECT_TRUE(absl::IsDataLoss(reader.Next().status()));
+}
+
 TEST_F(JournalTest, ReadsItsOwnFormatAndRefusesANewerOne) {
   const Path fixture = Path(OPTATLAS_TESTS_DIR) / "fixtures/format-1.journal";
   EXPECT_EQ(Must(ReadBack(fixture)), FixturePoints());
