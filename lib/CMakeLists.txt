@@ -11,8 +11,8 @@ target_sources(optatlas_base PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/build_id.cc)
 optatlas_library(stats stats optatlas_base Eigen3::Eigen)
 optatlas_library(trace trace optatlas_base)
 optatlas_library(drift drift optatlas_trace optatlas_stats)
-# As one unit, so that the detectors are inlined into the function that runs them for each point.
-set_target_properties(optatlas_drift PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Each as one unit, so that the work for a point is inlined into one function.
+set_target_properties(optatlas_trace optatlas_drift PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 optatlas_library(diagnose diagnose optatlas_trace optatlas_stats)
 optatlas_library(forecast forecast optatlas_trace optatlas_stats)
 add_subdirectory(atlas)

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/point_pipe.h"
 #include "client/cpp/journal.h"
 #include "common/validate.h"
 #include "lib/base/status.h"
 #include "lib/report/run_state.h"
 #include "lib/trace/batch.h"
-#include "lib/trace/packed_point.h"
 #include "lib/trace/settings.h"
 
 namespace optatlas {
@@ -47,23 +46,8 @@ absl::Status ReadJournal(const std::string& path, absl::FunctionRef<void(const P
 
 // Parsing and analysing take about as long as each other, so a long log has a thread for each.
 absl::Status AnalyseWhileReading(TraceReader& reader, RunState& state) {
-  constexpr size_t kSliceBytes = 512 << 10;
-  std::string filling(kSliceBytes + kMaxPackedPointSize, '\0'), filled = filling;
-  size_t size = 0;
-  const auto analyse = [&state](absl::string_view packed) {
-    for (Point point; UnpackPoint(packed, point);) state.Add(point);
-  };
-  std::jthread analyst;
-  absl::Status status = ReadAll(reader, [&](const Point& point) {
-    size += PackPoint(point, filling.data() + size);
-    if (size < kSliceBytes) return;
-    analyst = {};
-    filling.swap(filled);
-    analyst = std::jthread(analyse, absl::string_view(filled.data(), std::exchange(size, 0)));
-  });
-  analyst = {};
-  analyse({filling.data(), size});
-  return status;
+  PointPipe pipe([&state](const Point& point) { state.Add(point); });
+  return ReadAll(reader, [&](const Point& point) { pipe.Add(point); });
 }
 
 }  // namespace

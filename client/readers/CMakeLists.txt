@@ -16,6 +16,9 @@ add_custom_target(optatlas_event_proto DEPENDS ${event}.h)
 add_dependencies(optatlas_proto optatlas_event_proto)
 
 optatlas_library(readers . optatlas_trace absl::flat_hash_map absl::time)
+# As one unit, so that the work for a record is inlined.
+set_target_properties(optatlas_readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(point_maker.cc step_clock.cc PROPERTIES UNITY_GROUP points)
 if(OPTATLAS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   target_compile_options(optatlas_readers PRIVATE
     -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)

@@ -151,7 +151,7 @@ absl::string_view Input::Peek(size_t count) {
   return {buffer_.data() + begin_, end_ - begin_};
 }
 
-size_t Input::Find(char byte, size_t& searched) const {
+inline size_t Input::Find(char byte, size_t& searched) const {
   searched = std::max(searched, begin_);
   if (searched < end_ && buffer_[searched] != byte) {
     const void* found = std::memchr(buffer_.data() + searched, byte, end_ - searched);

@@ -32,6 +32,7 @@ std::optional<double> PointMaker::Sum::Add(int64_t at, int term, double value) {
 PointMaker::PointMaker(const Source& source, Names& names, ColumnChoice choice,
                        const ReadOptions& options)
     : source_(source),
+      format_(source.format()),
       names_(names),
       choice_(std::move(choice)),
       objective_asked_(!options.objective.empty()),
@@ -77,7 +78,7 @@ PointMaker::Slot PointMaker::SlotFor(int index) const {
     case Role::kColumn:
       if (meaning.column == v1::COLUMN_OBJECTIVE && objective_asked_) return {};
       // DeepSpeed prints "skipped" as a running count.
-      if (meaning.column == v1::COLUMN_SKIPPED && source_.format() == Format::kConsole) return {};
+      if (meaning.column == v1::COLUMN_SKIPPED && format_ == Format::kConsole) return {};
       return {.use = Use::kColumn, .column = meaning.column, .rank = meaning.rank};
     case Role::kPlannedSteps:
       return {.use = Use::kPlannedSteps};
@@ -94,7 +95,7 @@ bool PointMaker::Claim(Holder& holder, int name, int rank) {
 }
 
 // Text is damage where numbers are known to belong. Elsewhere the name only looked familiar.
-absl::Status PointMaker::CheckText(const Field& field) {
+[[gnu::noinline]] absl::Status PointMaker::CheckText(const Field& field) {
   Slot& slot = slots_[field.name];
   if (slot.first_text.ok())
     slot.first_text = source_.ErrorHere(absl::StrCat("\"", Excerpt(field.text), "\" under \"",
@@ -140,6 +141,7 @@ absl::Status PointMaker::Collect(const Record& record, Parts& parts, Point& poin
         break;
       case Use::kStep:
         parts.step = &field;
+        parts.count = field.Whole().value_or(kNoStep);
         break;
       case Use::kOtherStep:
         parts.other_step = &field;
@@ -163,24 +165,23 @@ absl::Status PointMaker::Collect(const Record& record, Parts& parts, Point& poin
   return absl::OkStatus();
 }
 
-std::optional<int64_t> PointMaker::StepOf(const Parts& parts, Point& point) {
+int64_t PointMaker::StepOf(const Parts& parts, Point& point) {
   if (choice_.step == 0 && (parts.has_loss || choice_.losses.empty())) {
     // The terms of a sum may come in several records, which make one row.
-    const bool row_is_open = parts.has_terms && last_step_ &&
+    const bool row_is_open = parts.has_terms && last_step_ != kNoStep &&
                              !std::ranges::all_of(loss_.terms, &std::optional<double>::has_value);
     return row_is_open ? last_step_ : choice_.first_row + rows_++;
   }
-  const std::optional<int64_t> count = parts.step != nullptr ? parts.step->Whole() : std::nullopt;
   if (parts.has_loss) {
-    if (!count || (choice_.regular_mark != 0 && !parts.regular)) return std::nullopt;
-    StepClock::Reading reading{.count = *count, .total = parts.step->total};
+    if (parts.count == kNoStep || (choice_.regular_mark != 0 && !parts.regular)) return kNoStep;
+    StepClock::Reading reading{.count = parts.count, .total = parts.step->total};
     if (parts.epoch != nullptr && !step_is_epoch_) {
       reading.epoch = parts.epoch->Whole();
       reading.epochs = parts.epoch->total;
     }
-    return clock_.Advance(reading);
+    return clock_.Advance(reading).value_or(kNoStep);
   }
-  if (count) return clock_.StepOf(*count);
+  if (parts.count != kNoStep) return clock_.StepOf(parts.count);
   if (choice_.step == 0) return last_step_;
   if (parts.other_step != nullptr && !step_is_epoch_ && parts.other_step->Whole()) {
     return clock_.StepOf(*parts.other_step->Whole());
@@ -204,7 +205,7 @@ void PointMaker::AddTerms(const Record& record, Point& point) {
   }
 }
 
-absl::Status PointMaker::Make(const Record& record, Point& point) {
+[[gnu::noinline]] void PointMaker::AddSlots() {
   for (int index = static_cast<int>(slots_.size()); index < names_.size(); ++index) {
     Slot& slot = slots_.emplace_back(SlotFor(index));
     Name& name = names_[index];
@@ -212,24 +213,28 @@ absl::Status PointMaker::Make(const Record& record, Point& point) {
     name.wanted =
         slot.use != Use::kNone || slot.objective || (index != 0 && index == choice_.regular_mark);
   }
+}
+
+[[gnu::flatten]] absl::Status PointMaker::Make(const Record& record, Point& point) {
+  if (static_cast<int>(slots_.size()) < names_.size()) AddSlots();
   point.Keep(0);
   Parts parts;
   RETURN_IF_ERROR(Collect(record, parts, point));
   if (point.columns() == 0 && !parts.has_terms) return absl::OkStatus();
-  if (parts.step != nullptr && !parts.step->Whole() && source_.format() != Format::kConsole) {
+  if (parts.step != nullptr && parts.count == kNoStep && format_ != Format::kConsole) {
     return source_.ErrorHere(absl::StrCat("the step is ", Number(parts.step->value, 10),
                                           ", but must be a whole number from 0 to 2^63 - 1"));
   }
-  const std::optional<int64_t> step = StepOf(parts, point);
-  if (!step) {
+  const int64_t step = StepOf(parts, point);
+  if (step == kNoStep) {
     point.Keep(0);
     return absl::OkStatus();
   }
-  point.step = *step;
+  point.step = step;
   if (parts.has_loss) last_step_ = step;
   if (parts.has_terms) AddTerms(record, point);
   // A time alone, as beside a term that completes no sum, says nothing.
-  if (source_.format() == Format::kSeries && !point.Has(v1::COLUMN_LOSS)) {
+  if (format_ == Format::kSeries && !point.Has(v1::COLUMN_LOSS)) {
     point.Keep(~Bit(v1::COLUMN_WALL_TIME));
   }
   return absl::OkStatus();
@@ -258,7 +263,7 @@ v1::RunSettings PointMaker::Settings() const {
   const bool counts_steps = choice_.step != 0 && !step_is_epoch_;
   int64_t planned = clock_.planned_steps();
   if (planned == 0 && counts_steps) planned = planned_steps_;
-  if (planned > 0 && planned >= last_step_.value_or(0)) settings.set_planned_steps(planned);
+  if (planned > 0 && planned >= last_step_) settings.set_planned_steps(planned);
   if (counts_steps && steps_averaged_ > 0) settings.set_steps_averaged(steps_averaged_);
   return settings;
 }

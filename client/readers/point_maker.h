@@ -26,6 +26,9 @@ class PointMaker {
   bool found(v1::Column column) const { return holders_[column].name != 0; }
 
  private:
+  // Copying a std::optional stalls the processor, for a quarter of the time that a record takes.
+  static constexpr int64_t kNoStep = -1;
+
   enum class Use : uint8_t {
     kNone,
     kStep,
@@ -59,6 +62,7 @@ class PointMaker {
   // The counters and kinds of value in one record.
   struct Parts {
     const Field* step = nullptr;
+    int64_t count = kNoStep;  // Of `step`, if that is whole.
     const Field* other_step = nullptr;
     const Field* epoch = nullptr;
     bool has_loss = false;
@@ -66,15 +70,17 @@ class PointMaker {
     bool regular = false;
   };
 
+  void AddSlots();
   Slot SlotFor(int index) const;
   Slot EvalSlotFor(const Meaning& meaning) const;
   static bool Claim(Holder& holder, int name, int rank);
   absl::Status Collect(const Record& record, Parts& parts, Point& point);
   absl::Status CheckText(const Field& field);
-  std::optional<int64_t> StepOf(const Parts& parts, Point& point);
+  int64_t StepOf(const Parts& parts, Point& point);
   void AddTerms(const Record& record, Point& point);
 
   const Source& source_;
+  Format format_;
   Names& names_;
   ColumnChoice choice_;
   bool objective_asked_;
@@ -87,7 +93,7 @@ class PointMaker {
   Sum eval_loss_;
   StepClock clock_;
   int64_t rows_ = 0;
-  std::optional<int64_t> last_step_;
+  int64_t last_step_ = kNoStep;
   int64_t planned_steps_ = 0;
   int64_t steps_averaged_ = 0;
 };

@@ -27,7 +27,12 @@ std::optional<int64_t> StepClock::Advance(const Reading& now) {
     last_ = now;
     return StepOf(now.count);
   }
-  const Reading& last = *last_;
+  Reading& last = *last_;
+  if (!now.epoch && !last.epoch && counter_ == Counter::kNamed) {  // As in most logs.
+    last.count = now.count;
+    last.total = now.total;
+    return StepOf(now.count);
+  }
   const int64_t epochs = now.epoch && last.epoch ? *now.epoch - *last.epoch : 0;
   // Without a total, the last count stands for the epoch's length; one more if counts start at 0.
   const int64_t length =

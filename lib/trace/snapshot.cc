@@ -1,6 +1,7 @@
 #include "lib/trace/snapshot.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/base/branchless.h"
 
@@ -19,24 +20,25 @@ double Setting(double value, double before) { return Usable(value) && value >= 0
 
 }  // namespace
 
-void Snapshot::Append(const Point& point) {
+[[gnu::flatten]] void Snapshot::Append(const Point& point) {
   columns_ |= point.columns();
-  last_ = point;
-  if (!Usable(point.loss())) {
+  last_is_sample_ = Usable(point.loss());
+  if (!last_is_sample_) {
+    last_ = point;
     if (unusable_rows_++ == 0) first_unusable_step_ = point.step;
     last_unusable_step_ = point.step;
     return;
   }
-  const Block block = BlockOf(point);
   if (size_ == kMaxBlocks) Compact();
-  blocks_[size_++] = block;
+  blocks_[size_] = BlockOf(point);
+  ++size_;
   rows_ += 1;
   samples_.Append(point);
   if (const double now = point.Get(v1::COLUMN_WALL_TIME); Usable(now)) last_wall_time_ = now;
 }
 
 Block Snapshot::BlockOf(const Point& point) const {
-  static const Block kNone;
+  static constexpr Block kNone;
   const Block& before = size_ == 0 ? kNone : blocks_[size_ - 1];
   const double loss = point.loss();
   const double change = size_ == 0 ? 0 : loss - before.last_loss;
@@ -89,7 +91,7 @@ Block Snapshot::BlockOf(const Point& point) const {
 // the rows in all, age the rows after them and d the rows to the nearer end. The square root makes
 // the number of blocks independent of n; the second bound keeps every recent stretch resolved.
 // Both only grow as the run does, so no merge is regretted later.
-void Snapshot::Compact() {
+[[gnu::noinline, gnu::flatten]] void Snapshot::Compact() {
   while (true) {
     const size_t older = size_ - kRecentPoints;
     size_t kept = 0;
@@ -123,6 +125,7 @@ void Snapshot::AddEvaluation(const Point& point) {
 }
 
 void Snapshot::Rewind(int64_t step) {
+  if (std::exchange(last_is_sample_, false)) last_ = samples().back();
   for (; size_ > 0 && blocks_[size_ - 1].last_step >= step; --size_) {
     rows_ -= blocks_[size_ - 1].rows;
   }

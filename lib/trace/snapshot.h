@@ -53,7 +53,10 @@ class Snapshot {
   std::span<const Evaluation> evaluations() const { return evaluations_.items(); }
 
   // The latest training point, usable or not. Null if there is none.
-  const Point* last() const { return last_.columns() == 0 ? nullptr : &last_; }
+  const Point* last() const {
+    if (last_is_sample_) return &samples().back();
+    return last_.columns() == 0 ? nullptr : &last_;
+  }
 
   // Training points so far, usable or not.
   int64_t points() const { return static_cast<int64_t>(rows_) + unusable_rows_; }
@@ -78,6 +81,7 @@ class Snapshot {
 
   Thinned<Point, 160> samples_;
   Thinned<Evaluation, 256> evaluations_;
+  bool last_is_sample_ = false;  // Otherwise it is `last_`.
   Point last_;
   double last_wall_time_ = kNaN;
   ColumnSet columns_ = 0;

@@ -27,7 +27,7 @@ class Thinned {
       since_kept_ += stride_;
       stride_ *= 2;
     }
-    since_kept_ = size_ == 0 ? 0 : (since_kept_ + 1) % stride_;
+    since_kept_ = size_ == 0 ? 0 : (since_kept_ + 1) & (stride_ - 1);
     items_[size_++] = item;
   }
 
@@ -39,7 +39,7 @@ class Thinned {
  private:
   std::array<Item, kCapacity> items_{};
   size_t size_ = 0;
-  uint64_t stride_ = 1;
+  uint64_t stride_ = 1;  // A power of two.
   uint64_t since_kept_ = 0;
 };
 
