@@ -13,6 +13,8 @@ optatlas_library(trace trace optatlas_base)
 optatlas_library(drift drift optatlas_trace optatlas_stats)
 # Each as one unit, so that the work for a point is inlined into one function.
 set_target_properties(optatlas_trace optatlas_drift PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Pairing up the detectors' sums makes each wait for the other.
+target_compile_options(optatlas_drift PRIVATE -fno-tree-slp-vectorize)
 optatlas_library(diagnose diagnose optatlas_trace optatlas_stats)
 optatlas_library(forecast forecast optatlas_trace optatlas_stats)
 add_subdirectory(atlas)

@@ -17,8 +17,9 @@ optatlas_test(e2e optatlas_client optatlas_service_support)
 target_compile_definitions(e2e_test PRIVATE OPTATLAS_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 add_dependencies(e2e_test optatlas optatlas-server)
 
-add_executable(optatlas-bench EXCLUDE_FROM_ALL bench/library_bench.cc bench/load.cc bench/main.cc)
-target_link_libraries(optatlas-bench optatlas_client optatlas_program)
+add_executable(optatlas-bench EXCLUDE_FROM_ALL
+  bench/library_bench.cc bench/limits.cc bench/load.cc bench/main.cc)
+target_link_libraries(optatlas-bench optatlas_client optatlas_store optatlas_program)
 
 if(OPTATLAS_SANITIZE MATCHES "fuzzer")
   add_executable(fuzz_handlers server/handlers_fuzz_test.cc server/core_fixture.cc)

@@ -4,12 +4,22 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 
 namespace optatlas {
 
+// Of this thread.
+double CpuSeconds(absl::FunctionRef<void()> work);
+
 // The detectors for each point, a report on `points` points, and Run::Log, all in CPU time.
 absl::Status BenchLibrary(int64_t points);
+
+// Takes streams on a free port, and does nothing with them. Its address is where a server's is.
+absl::Status ServeIdly();
+
+// Durable commits of an indexed blob for each of 100 runs, each the size of `batch` steps.
+absl::Status BenchSqlite(const std::string& path, int64_t batch);
 
 struct LoadOptions {
   // float32 values, five for each step of each stream, stream after stream. They are used again

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import statistics
 import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,29 @@ def make_values(runs: int, steps: int, seed: int = 0) -> np.ndarray:
     return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
 
 
+def noise_bytes(run: np.ndarray) -> float:
+    """The entropy of a step of `make_values`: its three normal draws, as rounded to float32."""
+    noisy = run[:, [0, 2, 3]]
+    sigma = np.column_stack([np.full(len(run), 0.05), 0.1 * noisy[:, 1:]])
+    return np.log2(sigma * np.sqrt(2 * np.pi * np.e) / np.spacing(noisy)).sum(axis=1).mean() / 8
+
+
+def write_csv(path: Path, rows: int) -> Path:
+    table = np.column_stack([np.arange(rows), make_values(1, rows)[0]])
+    np.savetxt(path, table, "%.9g", ",", header=",".join(("step", *COLUMNS)), comments="")
+    return path
+
+
+def seconds(work: Callable[..., object], *arguments: object, repeats: int = 5) -> float:
+    """The median."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work(*arguments)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -40,6 +64,15 @@ def memory_mib(pid: int, field: str = "VmRSS") -> float:
 
 def figures(text: str) -> dict[str, float]:
     return {name: float(value) for name, value in map(str.split, text.splitlines())}
+
+
+def bench_command(*arguments: object, **options: object) -> list[str]:
+    flags = (f"--{name}={value}" for name, value in options.items())
+    return [*map(str, (BIN / "optatlas-bench", *arguments)), *flags]
+
+
+def measure(*arguments: object, **options: object) -> dict[str, float]:
+    return figures(subprocess.check_output(bench_command(*arguments, **options), text=True))
 
 
 def fetch(url: str, token: str = "") -> bytes:
@@ -62,14 +95,14 @@ class Server:
     def get(self, path: str) -> bytes:
         return fetch(self.http + path, (self.home / "token").read_text().strip())
 
-    def optatlas(self, *arguments: object) -> str:
+    def optatlas(self, *arguments: object) -> bytes:
         command = [BIN / "optatlas", *map(str, arguments)]
-        return subprocess.check_output(command, env=self.environment, text=True)
+        return subprocess.check_output(command, env=self.environment)
 
-    def load(self, values: np.ndarray, *flags: object) -> dict[str, float]:
+    def load(self, values: np.ndarray, *flags: str, **options: object) -> dict[str, float]:
         """The generator's figures, and the server's CPU time once the streams were open."""
         values.tofile(self.home / "values")
-        command = [BIN / "optatlas-bench", "load", self.home / "values", *map(str, flags)]
+        command = bench_command("load", self.home / "values", *flags, **options)
         with subprocess.Popen(
             command, env=self.environment, stdout=subprocess.PIPE, text=True
         ) as run:
@@ -84,12 +117,21 @@ class Server:
         return {**figures(text), "cpu": used}
 
 
+def serve(home: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
+    listen = ("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
+    return _serve(home, [str(BIN / "optatlas-server"), *listen, *flags])
+
+
+def serve_idly(home: Path) -> contextlib.AbstractContextManager[Server]:
+    """A gRPC server that takes streams and does nothing with them."""
+    return _serve(home, bench_command("idle-server"))
+
+
 @contextlib.contextmanager
-def serve(home: Path, *flags: str) -> Iterator[Server]:
+def _serve(home: Path, command: list[str]) -> Iterator[Server]:
     addresses = home / "data" / "addresses"
     addresses.unlink(missing_ok=True)
     home.mkdir(exist_ok=True)
-    command = [BIN / "optatlas-server", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", *flags]
     with (
         (home / "log").open("a") as log,
         subprocess.Popen(command, env={"OPTATLAS_DIR": str(home)}, stderr=log) as process,

@@ -3,6 +3,7 @@
 
 int main(int argc, char** argv) {
   int64_t points = 10'000;
+  std::string database;
   optatlas::LoadOptions load;
   return optatlas::Command::Main(
       argc, argv, "optatlas-bench", "Run by ./dev bench.", [&](optatlas::Command& root) {
@@ -10,6 +11,14 @@ int main(int argc, char** argv) {
         library.Integer(
             "--points", [&](int64_t x) { points = x; }, "The run's length");
         library.OnRun([&] { return optatlas::BenchLibrary(points); });
+
+        root.Subcommand("idle-server", "Take streams and do nothing").OnRun(optatlas::ServeIdly);
+
+        optatlas::Command sqlite = root.Subcommand("sqlite", "Time SQLite alone");
+        sqlite.Text("FILE", database, "A new database");
+        sqlite.Integer(
+            "--batch", [&](int64_t x) { load.batch = x; }, "Steps in a blob");
+        sqlite.OnRun([&] { return optatlas::BenchSqlite(database, load.batch); });
 
         optatlas::Command command = root.Subcommand("load", "Stream to a server");
         command.Text("VALUES", load.values_file, "A file of float32 values");

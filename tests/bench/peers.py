@@ -69,10 +69,29 @@ def page_hinkley_ns(losses: list[float]) -> float:
     return 1e9 * (time.process_time() - start) / len(losses)
 
 
-def pandas_read_seconds(path: Path) -> float:
-    """In a new process, as `optatlas diagnose` is, but without starting Python or importing."""
-    code = (
-        "import pandas,sys,time; t=time.perf_counter(); pandas.read_csv(sys.argv[1]); "
-        "print(time.perf_counter()-t)"
-    )
-    return float(subprocess.check_output([sys.executable, "-c", code, path]))
+# What each peer imports, and how it reads the file at `path`.
+READERS = {
+    "pandas.read_csv": ("import pandas", "pandas.read_csv(path)"),
+    "pandas.read_json": ("import pandas", "pandas.read_json(path, lines=True)"),
+    "re": (
+        "import re",
+        r"[float(x) for x in re.findall(r'[a-z] (\d\S*)', open(path).read())]",
+    ),
+    "tensorboard": (
+        "from tensorboard.backend.event_processing.event_accumulator import EventAccumulator",
+        "EventAccumulator(path, {'scalars': 0}).Reload()",
+    ),
+}
+
+
+def read_seconds(peer: str, path: Path) -> list[float]:
+    """Wall and CPU time in a new process, without starting Python or importing."""
+    setup, read = READERS[peer]
+    code = f"""
+import sys, time
+{setup}
+path, wall, cpu = sys.argv[1], time.perf_counter(), time.process_time()
+{read}
+print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
+    return list(map(float, subprocess.check_output([sys.executable, "-c", code, path]).split()))

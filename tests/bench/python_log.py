@@ -1,15 +1,11 @@
 """What it costs to log five floats a step: optatlas beside tensorboardX and Trackio.
 
-    pip install tensorboardX trackio
-    PATH=build/bin:$PATH PYTHONPATH=client/python python tests/bench/python_log.py
-
 The costs are CPU time. Each is the difference between a long run and a short one, so that
 starting up does not count, and the median of three such pairs. "All processes" has the trainer's
 other threads, its children and, for optatlas, the server.
 """
 
 import csv
-import importlib.util
 import os
 import random
 import resource
@@ -21,9 +17,23 @@ import tempfile
 import time
 
 SHORT_RUN = 1000
-LONG_RUN = {"optatlas": 500_000, "tensorboardX": 20_000, "trackio": 20_000}
+LONG_RUN = {
+    "optatlas": 500_000,
+    "tensorboardX": 20_000,
+    "trackio": 20_000,
+    "an empty call": 500_000,
+}
 PAIRS = 3
 KILLS = 20
+
+
+DIAGNOSE = """
+import optatlas, random, sys, time
+losses = [2 + 8 * step**-0.3 + random.gauss(0, 0.05) for step in range(1, int(sys.argv[1]) + 1)]
+start = time.perf_counter()
+optatlas.diagnose(losses)
+print(time.perf_counter() - start)
+"""
 
 
 def timed(loop, steps):
@@ -44,6 +54,18 @@ def with_optatlas(steps):
     seconds = timed(loop, steps)
     assert run.finish(timeout=120) and run.dropped == 0
     return seconds
+
+
+def with_nothing(steps):
+    def log(**values):
+        pass
+
+    def loop(steps):
+        for step in steps:
+            x = 1 / (step + 1)
+            log(step=step, loss=x, lr=0.1, grad_norm=x, update_norm=x, param_norm=x)
+
+    return timed(loop, steps)
 
 
 def with_tensorboardx(steps):
@@ -74,7 +96,12 @@ def with_trackio(steps):
     return seconds
 
 
-TRAINERS = {"optatlas": with_optatlas, "tensorboardX": with_tensorboardx, "trackio": with_trackio}
+TRAINERS = {
+    "optatlas": with_optatlas,
+    "tensorboardX": with_tensorboardx,
+    "trackio": with_trackio,
+    "an empty call": with_nothing,
+}
 
 
 def children_seconds():
@@ -137,21 +164,21 @@ for step in range(10**9):
         return killed - float(list(csv.DictReader(rows))[-1]["wall_time"])
 
 
-def main():
-    print(f"{'µs a step':14}{'training thread':>16}{'all processes':>16}")
+def python(folder, scale):
     for tool, steps in LONG_RUN.items():
-        if importlib.util.find_spec(tool) is None:
-            print(f"{tool:14}{'not installed':>16}")
-            continue
-        pairs = [(measure(tool, SHORT_RUN + steps), measure(tool, SHORT_RUN)) for _ in range(PAIRS)]
-        costs = [statistics.median(long[i] - short[i] for long, short in pairs) for i in (0, 1)]
-        print(f"{tool:14}" + "".join(f"{1e6 * cost / steps:16.2f}" for cost in costs), flush=True)
+        extra = steps * scale
+        pairs = [(measure(tool, SHORT_RUN + extra), measure(tool, SHORT_RUN)) for _ in range(PAIRS)]
+        thread, everything = (
+            1e6 * statistics.median(long[i] - short[i] for long, short in pairs) / extra
+            for i in (0, 1)
+        )
+        yield f"{tool}: {thread:.2f} µs a step on the training thread, {everything:.2f} in all"
     lost = max(seconds_lost_to_sigkill() for _ in range(KILLS))
-    print(f"SIGKILL lost at most {lost:.2f} s of points in {KILLS} tries")
+    yield f"SIGKILL lost at most {lost:.2f} s of points in {KILLS} tries"
+    for length in (1000 * scale, 1_000_000 * scale):
+        took = subprocess.check_output([sys.executable, "-c", DIAGNOSE, str(length)], cwd=folder)
+        yield f"optatlas.diagnose() of {length:,} losses: {1e3 * float(took):.0f} ms"
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 1:
-        main()
-    else:
-        print(TRAINERS[sys.argv[1]](int(sys.argv[2])))
+    print(TRAINERS[sys.argv[1]](int(sys.argv[2])))
