@@ -85,6 +85,7 @@ class ConsoleSource : public FileSource {
     const std::optional<absl::string_view> raw = input().NextLine();
     if (!raw) return std::nullopt;
     const absl::string_view line = WithoutTerminalCodes(*raw, storage_);
+    if (!absl::StrContains(line, ']')) return line;
     for (const absl::string_view bar_end : {"it/s]", "s/it]"}) {
       const size_t at = line.find(bar_end);
       if (at == line.npos) continue;

@@ -20,6 +20,16 @@ constexpr unsigned kParseFlags = rapidjson::kParseNanAndInfFlag |
                                  rapidjson::kParseNumbersAsStringsFlag |
                                  rapidjson::kParseTrailingCommasFlag;
 
+// A string such as "3/10", or a padded number.
+bool ParseRatio(absl::string_view text, Field& field) {
+  const std::pair<absl::string_view, absl::string_view> ratio =
+      absl::StrSplit(text, absl::MaxSplits('/', 1));
+  if (!ParseNumber(absl::StripAsciiWhitespace(ratio.first), field)) return false;
+  if (!ratio.second.empty() && !absl::SimpleAtoi(ratio.second, &field.total)) return false;
+  field.total = std::max<int64_t>(field.total, 0);
+  return true;
+}
+
 // RapidJSON's stream over a line, or over all of an input.
 class Stream {
  public:
@@ -181,11 +191,7 @@ class RecordBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
       return !lists_losses_;
     }
     Field field;
-    const std::pair<absl::string_view, absl::string_view> ratio =
-        absl::StrSplit(text, absl::MaxSplits('/', 1));
-    if (!ParseNumber(absl::StripAsciiWhitespace(ratio.first), field)) return true;
-    if (!ratio.second.empty() && !absl::SimpleAtoi(ratio.second, &field.total)) return true;
-    field.total = std::max<int64_t>(field.total, 0);
+    if (!ParseNumber(text, field) && !ParseRatio(text, field)) return true;
     field.name = names_.Find(name);
     const Name& known = names_[field.name];
     const bool is_setting =

@@ -19,6 +19,7 @@ constexpr size_t kMaxPairs = 10000;
 
 bool IsLetter(char c) { return absl::ascii_isalpha(c) || c == '_'; }
 bool IsDigit(char c) { return absl::ascii_isdigit(c); }
+bool IsOneOf(char c, absl::string_view marks) { return std::ranges::find(marks, c) != marks.end(); }
 
 // Words that come between a key and its number, or before a key, and are no part of it.
 bool IsWrapper(absl::string_view word) {
@@ -43,7 +44,7 @@ class Scanner {
         ScanNumber();
       } else {
         // Only these may stand between a key and its number. Dots pad Megatron's settings.
-        if (!absl::StrContains(" \t:=\"'[(.#", c)) DropKey();
+        if (!IsOneOf(c, " \t:=\"'[(.#")) DropKey();
         ++at_;
       }
     }
@@ -83,7 +84,7 @@ class Scanner {
   void ScanWord() {
     const size_t begin = at_;
     while (IsLetter(At(at_)) || IsDigit(At(at_)) ||
-           (absl::StrContains("/.-@", At(at_)) && absl::ascii_isalnum(At(at_ + 1)))) {
+           (IsOneOf(At(at_), "/.-@") && absl::ascii_isalnum(At(at_ + 1)))) {
       ++at_;
     }
     const absl::string_view word = line_.substr(begin, at_ - begin);
@@ -108,7 +109,7 @@ class Scanner {
   // Whether the number that ends at `end` is a piece of something else.
   bool RunsOn(size_t end) const {
     return IsLetter(At(end)) || At(end) == '%' ||
-           (absl::StrContains(":-./", At(end)) && IsDigit(At(end + 1)));
+           (IsOneOf(At(end), ":-./") && IsDigit(At(end + 1)));
   }
 
   void ScanNumber() {
@@ -134,7 +135,7 @@ class Scanner {
     at_ = end;
     if (!is_date && !RunsOn(end)) return Add(begin, number);
     while (IsLetter(At(at_)) || IsDigit(At(at_)) || At(at_) == '%' ||
-           (absl::StrContains(":-./", At(at_)) && absl::ascii_isalnum(At(at_ + 1))) ||
+           (IsOneOf(At(at_), ":-./") && absl::ascii_isalnum(At(at_ + 1))) ||
            (At(at_) == ',' && IsDigit(At(at_ + 1)))) {
       ++at_;
     }

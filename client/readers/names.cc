@@ -1,6 +1,7 @@
 #include "client/readers/names.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -45,6 +46,18 @@ bool In(absl::string_view list, absl::string_view word) {
     if (at > 0 && list[at - 1] == ' ' && list.substr(at + word.size(), 1) == " ") return true;
   }
   return false;
+}
+
+// Every word of a console log comes here, and nearly all fail on their first letter.
+template <const absl::string_view& kList>
+bool InAnyCase(absl::string_view word) {
+  static constexpr auto kInitials = [] {
+    std::array<bool, 256> initials{};
+    for (size_t i = 1; i < kList.size(); ++i) initials[kList[i]] |= kList[i - 1] == ' ';
+    return initials;
+  }();
+  return !word.empty() && kInitials[static_cast<uint8_t>(absl::ascii_tolower(word[0]))] &&
+         In(kList, absl::AsciiStrToLower(word));
 }
 
 // Removes the words that are in `list`, and says whether there were any.
@@ -215,11 +228,10 @@ Meaning MeaningOf(absl::string_view name) {
 }
 
 bool IsEvaluationWord(absl::string_view word) {
-  const std::string lower = absl::AsciiStrToLower(word);
-  return In(kValidation, lower) || In(kOtherEvaluation, lower);
+  return InAnyCase<kValidation>(word) || InAnyCase<kOtherEvaluation>(word);
 }
 
-bool IsTrainingWord(absl::string_view word) { return In(kTraining, absl::AsciiStrToLower(word)); }
+bool IsTrainingWord(absl::string_view word) { return InAnyCase<kTraining>(word); }
 
 bool NamesTheSplit(absl::string_view name) {
   return name.size() <= 6 && In(" mode split phase stage subset ", absl::AsciiStrToLower(name));

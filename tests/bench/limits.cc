@@ -58,6 +58,7 @@ absl::Status ServeIdly() {
 
 absl::Status BenchSqlite(const std::string& path, int64_t batch) {
   constexpr int64_t kRuns = 100, kCommits = 200, kBytesPerStep = 5 * sizeof(double);
+  RETURN_IF_ERROR(WriteFile(path, ""));
   ASSIGN_OR_RETURN(const auto database, Database::Open(path, Database::Access::kWrite));
   RETURN_IF_ERROR(database->RunScript(R"sql(
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
