@@ -19,7 +19,7 @@ add_dependencies(e2e_test optatlas optatlas-server)
 
 add_executable(optatlas-bench EXCLUDE_FROM_ALL
   bench/library_bench.cc bench/limits.cc bench/load.cc bench/main.cc)
-target_link_libraries(optatlas-bench optatlas_client optatlas_store optatlas_program)
+target_link_libraries(optatlas-bench optatlas_client optatlas_rpc optatlas_program)
 
 if(OPTATLAS_SANITIZE MATCHES "fuzzer")
   add_executable(fuzz_handlers server/handlers_fuzz_test.cc server/core_fixture.cc)

@@ -37,9 +37,12 @@ class Cusum {
     peak_ = Max(peak_ - finished, sum_);
   }
 
-  // Call it once in this many rows. A record never quite reaches zero, as denormals are slow.
-  static constexpr int kRowsPerFade = 64;
-  void Fade() { record_ = record_ * (1 - kRowsPerFade / kRecordMemory) + 1e-100; }
+  // Call it for each row that the test sees, with their count so far. A record never quite reaches
+  // zero, as denormals are slow.
+  void Fade(uint64_t rows) {
+    constexpr int kRowsPerFade = 64;
+    if (rows % kRowsPerFade == 0) record_ = record_ * (1 - kRowsPerFade / kRecordMemory) + 1e-100;
+  }
 
   // Ends the excursions without learning from them.
   void Abandon() { sum_ = peak_ = Pair{}; }

@@ -60,6 +60,9 @@ constexpr double kMild = 1.8;
 // The usual change is taken to be twice its estimate when that rests on this many rows.
 constexpr double kYoungNoise = 50;
 
+// Multiplies the bars at the run's `row`th row, while little is known of it.
+double Caution(double row) { return 1 + kCautionRows / row; }
+
 }  // namespace
 
 const LossWatch::Alarms& LossWatch::Observe(double loss, const Onset& here, bool coarse) {
@@ -77,6 +80,10 @@ const LossWatch::Alarms& LossWatch::Observe(double loss, const Onset& here, bool
   if (alert) {
     if (!alarms_.rise) FindShift(here);
     if (!alarms_.rise) FindCreep(here);
+    ++alert_rows_;
+    jump_.Fade(alert_rows_);
+    shifts_.Fade(alert_rows_);
+    growth_.Fade(alert_rows_);
   } else {
     excused_rows_ = std::max(excused_rows_ - 1, 0);
     lowest_mean_ = loss_.mean();
@@ -108,9 +115,10 @@ void LossWatch::FindJump(double loss, const Onset& here, bool coarse) {
 
   jump_worst_ = std::max(jump_worst_, loss);
   const double height = (jump_worst_ - level) / (sigma * wander);
+  const double caution = Caution(loss_.rows() + 1);
   const bool lasts =
-      height > kJumpLeast * Caution() &&
-      jump_.sum() > std::max(kJumpAllowance + kJumpBar * Caution(), 2 * jump_.record());
+      height > kJumpLeast * caution &&
+      jump_.sum() > std::max(kJumpAllowance + kJumpBar * caution, 2 * jump_.record());
   const bool stands_alone =
       coarse && height > kJumpLeast && surprise > std::max(kLoneSurprise, jump_.record());
   if (lasts || stands_alone) {
@@ -137,7 +145,8 @@ void LossWatch::FindShift(const Onset& here) {
   for (const int lane : {0, 1}) {
     // A loss that wanders has fewer independent rows, by about the square of how much.
     const double bar = kShiftBars[lane] * shift_wander_[lane] * shift_wander_[lane];
-    if (shifts_.sum(lane) <= Caution() * std::max(bar, kMargin * shifts_.record(lane))) continue;
+    if (shifts_.sum(lane) <= Caution(loss_.rows()) * std::max(bar, kMargin * shifts_.record(lane)))
+      continue;
     shifts_.Raise(lane);
     // A ramp ends at twice its mean, and a step at once its mean.
     const double before = shift_reference_[lane];
@@ -163,7 +172,7 @@ void LossWatch::FindCreep(const Onset& here) {
   const double rise = loss_.mean() - lowest_mean_;
   if (rise <= kCreepBar * loss_.sigma()) [[likely]]
     return;
-  const double bar = kCreepBar * Caution() * loss_.sigma();
+  const double bar = kCreepBar * Caution(loss_.rows()) * loss_.sigma();
   if (rise <= bar * loss_.wander() ||
       rise <= bar * std::sqrt(kMargin * shifts_.record(kSmallShifts) / kShiftBars[kSmallShifts])) {
     return;
@@ -189,7 +198,7 @@ void LossWatch::FindBlowUp(const Onset& here) {
   const double bar = loss_.rows() <= kBurnIn
                          ? gained + 10 * std::abs(loss_.start())
                          : std::max({kBlowUpShare * gained, 0.1 * std::abs(lowest_.value),
-                                     kBlowUpSigmas * Caution() * lowest_.sigma});
+                                     kBlowUpSigmas * Caution(loss_.rows()) * lowest_.sigma});
   blown_rows_ = rise > bar ? blown_rows_ + 1 : 0;
   if (blown_rows_ < kBlowUpRows) return;
   alarms_.rise = LossAlarm{{blow_up_onset_, lowest_.value, loss_.last()},
@@ -209,7 +218,7 @@ void LossWatch::FindNoise(double change, const Onset& here) {
   growth_total_ = (first ? Pair{} : growth_total_) + Min(ratio, Both(3 * kNoiseClip));
   growth_jitter_ = usual * (1 + (clipped - 1) * (1 / kReferenceWindow));
   if (growth_.sum() <= kNoiseBar ||
-      growth_.sum() <= Caution() * std::max(kNoiseBar, 2 * growth_.record()))
+      growth_.sum() <= Caution(loss_.rows() + 1) * std::max(kNoiseBar, 2 * growth_.record()))
     return;
 
   // Larger changes that lead down, as in a cooldown, are progress. So is a mild growth while the
@@ -224,8 +233,6 @@ void LossWatch::FindNoise(double change, const Onset& here) {
   growth_.Raise();
   alarms_.noise = Alarm{growth_.onset(), jitter, growth * jitter};
 }
-
-double LossWatch::Caution() const { return 1 + kCautionRows / loss_.rows(); }
 
 void LossWatch::Rebase(double level) {
   loss_.MoveTo(level);
@@ -253,10 +260,6 @@ void LossWatch::Settle(bool harmless) {
   for (Cusum* test : {&jump_, &shifts_, &growth_}) {
     test->Settle(harmless);
   }
-}
-
-void LossWatch::Fade() {
-  for (Cusum* test : {&jump_, &shifts_, &growth_}) test->Fade();
 }
 
 void LossWatch::Rewind(double level, double jitter) {

@@ -41,9 +41,6 @@ class LossWatch {
   // An incident is over. If it passed by itself, its like is normal for this run.
   void Settle(bool harmless);
 
-  // See Cusum::Fade().
-  void Fade();
-
   // The run went back to where its loss was `level` and changed by `jitter` a row.
   void Rewind(double level, double jitter);
 
@@ -64,14 +61,13 @@ class LossWatch {
   void FindBlowUp(const Onset& here);
   void FindNoise(double change, const Onset& here);
 
-  // Multiplies the bars while little is known of the run.
-  double Caution() const;
   void Rebase(double level);
 
   Alarms alarms_;
   LossLevel loss_;
   Tail tail_;
   int excused_rows_ = 0;
+  uint64_t alert_rows_ = 0;
 
   Cusum jump_;
   Reference jump_reference_;

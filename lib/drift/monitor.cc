@@ -47,11 +47,6 @@ bool Positive(double value) { return value > 0 && value < kUsableBelow; }
   }
   if (non_finite_rank_ && non_finite_rank_->step <= step_) non_finite_rank_.reset();
   if (following_) FollowIncidents(point);
-  if (rows_ % drift::Cusum::kRowsPerFade == 0) {
-    loss_.Fade();
-    grad_norm_.Fade();
-    update_norm_.Fade();
-  }
 }
 
 void Monitor::ObserveLoss(const Point& point, const Onset& here) {

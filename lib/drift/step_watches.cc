@@ -9,7 +9,7 @@ namespace {
 
 // Rows in which a detector only learns. It also covers the search for an fp16 loss scale, which
 // halves the scale from as much as 2^32 and skips a step each time.
-constexpr double kLearningRows = 40;
+constexpr int kLearningRows = 40;
 
 // A norm is high from this many times its usual size, and more if it is widely spread.
 constexpr double kNormFactor = 5;
@@ -32,11 +32,12 @@ constexpr int kRankRows = 8;
 
 std::optional<Alarm> NormWatch::Observe(double norm, double unit, const Onset& here) {
   const double size = std::clamp(norm / unit, 1e-150, 1e150);
-  rows_ += 1;
+  ++rows_;
+  if (!active_) excess_.Fade(rows_);
   double gain = 1 / kNormWindow;
-  if (rows_ < 4 * kNormWindow) [[unlikely]] {
+  if (rows_ < static_cast<uint64_t>(4 * kNormWindow)) [[unlikely]] {
     if (rows_ == 1) usual_ = size;
-    gain = std::min(Gain(kNormWindow, rows_), 0.25);
+    gain = std::min(Gain(kNormWindow, static_cast<double>(rows_)), 0.25);
   }
   const bool quiet = excess_.at_rest() && !active_;
   if (quiet) reference_ = usual_;

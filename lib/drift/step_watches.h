@@ -16,10 +16,9 @@ class NormWatch {
   // `norm` is positive and usable. It is judged in proportion to `unit`, which is too.
   std::optional<Alarm> Observe(double norm, double unit, const Onset& here);
   bool active() const { return active_; }
-  void Fade() { excess_.Fade(); }
 
  private:
-  double rows_ = 0;
+  uint64_t rows_ = 0;
   double usual_ = 0;      // About the geometric mean.
   double spread_ = 0;     // About the mean absolute deviation of the logarithm.
   double reference_ = 0;  // What was usual when the excursion began.

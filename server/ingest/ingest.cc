@@ -19,10 +19,15 @@ constexpr absl::Duration kIdleAfter = absl::Minutes(5);
 constexpr absl::Duration kLongestBetweenSweeps = absl::Seconds(5);
 
 // Among many streams, each is asked to send less often, so that 2,000 messages a second arrive.
-absl::Duration PaceFor(size_t streams) {
+absl::Duration PaceFor(size_t streams, int ranks, absl::Duration rank_wait) {
   constexpr size_t kCrowd = 256;
   if (streams < kCrowd) return absl::ZeroDuration();
-  return std::min(absl::Seconds(streams) / 2000, absl::Seconds(1));
+  const absl::Duration pace = std::min(absl::Seconds(streams) / 2000, absl::Seconds(1));
+  if (ranks == 1) return pace;
+  // Ranks arrive up to a pace apart, and none may be left out of its step for that.
+  constexpr int kMostStepsPerSecond = 200;
+  return std::min(
+      {pace, rank_wait / 4, absl::Seconds(Sealer::kMaxWaiting) / ranks / kMostStepsPerSecond});
 }
 
 // Fewer new entries than this say nothing new, whatever their share.
@@ -306,7 +311,8 @@ void Ingest::Reply(Session& session, absl::Time now) {
   }
   if (session.writer != nullptr && (pressing || now >= session.next_ack) &&
       std::exchange(session.owes_ack, false)) {
-    const absl::Duration pace = PaceFor(sessions_.size());
+    const absl::Duration pace =
+        PaceFor(sessions_.size(), session.writer->ranks(), options_.rank_wait);
     // An acknowledgement costs as much as a message, so a writer that ignores the pace gets fewer.
     session.next_ack = pace > absl::ZeroDuration() ? now + pace / 2 : absl::InfinitePast();
     v1::StreamResponse response;

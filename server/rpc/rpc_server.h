@@ -5,7 +5,14 @@
 #include "server/access.h"
 #include "server/core.h"
 
+namespace grpc {
+class ServerBuilder;
+}  // namespace grpc
+
 namespace optatlas {
+
+// Message sizes, windows and pings.
+void SetTransport(grpc::ServerBuilder& builder);
 
 // Serves the API over gRPC, with health checks and reflection, until it is destroyed.
 class RpcServer {

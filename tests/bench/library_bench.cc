@@ -106,7 +106,7 @@ absl::Status BenchLibrary(int64_t points) {
       double mean = slice[0].loss(), excess = 0;
       for (const Point& point : slice) {
         mean += 0.01 * (point.loss() - mean);
-        excess = PositivePart(excess + point.loss() - mean - 0.01);
+        excess = PositivePart(excess + (point.loss() - mean - 0.01));
       }
       sum = excess;
     });

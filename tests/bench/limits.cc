@@ -7,6 +7,7 @@
 #include "grpcpp/grpcpp.h"
 #include "lib/base/status.h"
 #include "optatlas/v1/service.grpc.pb.h"
+#include "server/rpc/rpc_server.h"
 #include "server/store/database.h"
 #include "tests/bench/bench.h"
 
@@ -44,11 +45,10 @@ class IdleService final : public v1::Optatlas::CallbackService {
 absl::Status ServeIdly() {
   IdleService service;
   int port = 0;
-  const auto server = grpc::ServerBuilder()
-                          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
-                          .AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0)
-                          .RegisterService(&service)
-                          .BuildAndStart();
+  grpc::ServerBuilder builder;
+  SetTransport(builder);
+  builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
+  const auto server = builder.RegisterService(&service).BuildAndStart();
   RETURN_IF_ERROR(MakeFolder(HomeFolder() / "data"));
   RETURN_IF_ERROR(
       WriteFile(HomeFolder() / "data/addresses", absl::StrCat("127.0.0.1:", port, " none")));

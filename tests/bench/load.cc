@@ -125,7 +125,8 @@ absl::Status GenerateLoad(const LoadOptions& options) {
   int64_t batch_size = options.batch;
   if (batch_size == 0) {
     streams.back().ReadUntil([&](const v1::StreamResponse& response) {
-      batch_size = std::max<int64_t>(1, std::lround(options.rate * response.ack().pace_ms() / 1e3));
+      batch_size =
+          std::max<int64_t>(1, std::llround(options.rate) * response.ack().pace_ms() / 1000);
       return response.has_ack();
     });
   }

@@ -23,6 +23,7 @@ LONG_RUN = {
     "trackio": 20_000,
     "an empty call": 500_000,
 }
+BURST = 600_000
 PAIRS = 3
 KILLS = 20
 
@@ -36,9 +37,9 @@ print(time.perf_counter() - start)
 """
 
 
-def timed(loop, steps):
+def timed(loop, steps, first=0):
     start = time.thread_time()
-    loop(range(steps))
+    loop(range(first, steps))
     return time.thread_time() - start
 
 
@@ -51,7 +52,11 @@ def with_optatlas(steps):
             run.log(step=step, loss=x, lr=0.1, grad_norm=x, update_norm=x, param_norm=x)
 
     run = optatlas.start("bench")
-    seconds = timed(loop, steps)
+    seconds = 0
+    # A loop that does nothing else outruns the journal, so each burst must fit the queue.
+    for first in range(0, steps, BURST):
+        seconds += timed(loop, min(first + BURST, steps), first)
+        assert run.flush(timeout=120)
     assert run.finish(timeout=120) and run.dropped == 0
     return seconds
 

@@ -89,6 +89,12 @@ TEST_F(IngestTest, EveryStreamInACrowdIsAcknowledgedInTheEndAndGivenAPace) {
     }
   }
   EXPECT_EQ(crowd[0]->pace_ms(), 150);
+
+  v1::StreamRequest open = OpenRequest("wide");
+  open.mutable_open()->set_ranks(10'000);
+  const auto rank = Open(open);
+  ASSERT_TRUE(rank->Deliver(points));
+  EXPECT_EQ(rank->pace_ms(), 100);  // Or its steps would overflow the sealer.
 }
 
 TEST_F(IngestTest, RefusesAGap) {

@@ -163,6 +163,20 @@ TEST(Monitor, CatchesNormsThatStayHighBeforeTheLossMoves) {
   }
 }
 
+TEST(Monitor, RemembersAHarmlessBurstOfANormThatIsSeldomLogged) {
+  const auto events = [](bool earlier_burst) {
+    std::vector<Point> points;
+    for (int64_t step = 1; step < 40'000; ++step) {
+      Point& point = points.emplace_back(Point(step, {{v1::COLUMN_LOSS, 1}}));
+      const bool high = (earlier_burst && step / 300 == 40) || step / 500 == 60;
+      if (step % 100 == 0) point.Set(v1::COLUMN_GRAD_NORM, high ? 100 : 1);
+    }
+    return DriftOf(points).events_size();
+  };
+  EXPECT_EQ(events(false), 1);
+  EXPECT_EQ(events(true), 0);
+}
+
 TEST(Monitor, TellsRoutineSkipsFromARisingShare) {
   Trainer trainer;
   const auto train = [&](int64_t until, int64_t period) {
