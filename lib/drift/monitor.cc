@@ -23,7 +23,13 @@ bool Positive(double value) { return value > 0 && value < kUsableBelow; }
 
 }  // namespace
 
-[[gnu::flatten]] void Monitor::Observe(const Point& point) {
+// A copy for AVX2 is a tenth faster, and gives the same bits. The loader would pick the
+// copy before Clang's sanitizers are ready.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
+[[gnu::flatten]] void
+Monitor::Observe(const Point& point) {
   const Onset here = {point.step, step_};
   ++rows_;
   step_ = point.step;
