@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/limits.h"
+#include "common/parallel.h"
 #include "lib/advise/portfolio.h"
 #include "lib/base/status.h"
 #include "lib/diagnose/compare.h"
@@ -144,22 +145,31 @@ absl::StatusOr<v1::Portfolio> Portfolio(Core& core, const v1::PortfolioRequest& 
   RETURN_IF_ERROR(AtMost(runs.size(), kMaxPortfolioRuns, "runs in a portfolio"));
 
   std::set<RunKey> seen;
+  std::erase_if(runs, [&](const StoredRun& run) {
+    return run.head.activity().points() == 0 || !seen.insert(run.key).second;
+  });
   std::vector<v1::Contender> contenders;
+  std::vector<size_t> stale;
   for (const StoredRun& run : runs) {
-    if (run.head.activity().points() == 0 || !seen.insert(run.key).second) continue;
     ASSIGN_OR_RETURN(std::optional<v1::Contender> contender, table.Contender(run.key));
     // A result from before half of the run's points says little about it.
     if (!contender || run.standing.position() < run.position() / 2) {
-      ASSIGN_OR_RETURN(Diagnosis diagnosis, core.reporter().Diagnose(run.key));
-      contender = std::move(diagnosis.contender);
+      stale.push_back(contenders.size());
     }
+    contenders.push_back(std::move(contender).value_or(v1::Contender()));
+  }
+  RETURN_IF_ERROR(InParallel(stale.size(), [&](size_t i) -> absl::Status {
+    ASSIGN_OR_RETURN(Diagnosis diagnosis, core.reporter().Diagnose(runs[stale[i]].key));
+    contenders[stale[i]] = std::move(diagnosis.contender);
+    return absl::OkStatus();
+  }));
+  for (size_t i = 0; i < runs.size(); ++i) {
     // That a file has ended says nothing about its run.
-    if (!run.head.from_file()) {
-      contender->set_complete(run.status() == v1::RUN_FINISHED);
-      contender->set_ended(contender->ended() || contender->complete() ||
-                           run.status() == v1::RUN_FAILED || run.status() == v1::RUN_PRUNED);
-    }
-    contenders.push_back(*std::move(contender));
+    if (runs[i].head.from_file()) continue;
+    const v1::RunStatus status = runs[i].status();
+    contenders[i].set_complete(status == v1::RUN_FINISHED);
+    contenders[i].set_ended(contenders[i].ended() || status == v1::RUN_FINISHED ||
+                            status == v1::RUN_FAILED || status == v1::RUN_PRUNED);
   }
   if (contenders.empty()) {
     return absl::NotFoundError("no such run has any points; `optatlas runs` lists them");

@@ -7,6 +7,7 @@
 #include "client/cli/run_file.h"
 #include "client/cli/server_flags.h"
 #include "common/home.h"
+#include "common/parallel.h"
 #include "lib/advise/portfolio.h"
 #include "lib/base/json.h"
 #include "lib/base/status.h"
@@ -71,17 +72,18 @@ absl::StatusOr<v1::Portfolio> PlanForFiles(Arguments& arguments) {
   arguments.options.set_live(!arguments.finished.empty() || !arguments.stopped.empty());
   // A pruner's trials log nothing but their objective.
   arguments.read.needs_loss = arguments.read.objective.empty();
-  std::vector<v1::Contender> contenders;
   std::vector<std::string> paths;
   for (const auto* list : {&arguments.files, &arguments.finished, &arguments.stopped}) {
-    for (const std::string& path : *list) {
-      ASSIGN_OR_RETURN(v1::Contender contender, LoadContender(path, arguments));
-      if (list != &arguments.files) contender.set_ended(true);
-      contender.set_complete(list == &arguments.finished);
-      contenders.push_back(std::move(contender));
-      paths.push_back(path);
-    }
+    paths.insert(paths.end(), list->begin(), list->end());
   }
+  std::vector<v1::Contender> contenders(paths.size());
+  RETURN_IF_ERROR(InParallel(paths.size(), [&](size_t i) -> absl::Status {
+    ASSIGN_OR_RETURN(contenders[i], LoadContender(paths[i], arguments));
+    const bool ended = i >= arguments.files.size();
+    if (ended) contenders[i].set_ended(true);
+    contenders[i].set_complete(ended && i < paths.size() - arguments.stopped.size());
+    return absl::OkStatus();
+  }));
   // Runs whose names clash go by their paths.
   std::map<std::string, int> uses;
   for (const v1::Contender& contender : contenders) ++uses[contender.name()];

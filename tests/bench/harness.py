@@ -36,8 +36,8 @@ def noise_bytes(run: np.ndarray) -> float:
     return np.log2(sigma * np.sqrt(2 * np.pi * np.e) / np.spacing(noisy)).sum(axis=1).mean() / 8
 
 
-def write_csv(path: Path, rows: int) -> Path:
-    table = np.column_stack([np.arange(rows), make_values(1, rows)[0]])
+def write_csv(path: Path, rows: int, seed: int = 0) -> Path:
+    table = np.column_stack([np.arange(rows), make_values(1, rows, seed)[0]])
     np.savetxt(path, table, "%.9g", ",", header=",".join(("step", *COLUMNS)), comments="")
     return path
 

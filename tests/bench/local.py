@@ -75,3 +75,6 @@ def files(folder: Path, scale: int) -> Iterator[str]:
             f"{kib / 1024:.0f} MiB); {peer} reads it in {theirs:.0f} (CPU {their_cpu:.0f}; "
             f"{theirs / ours:.2f}x); wc -l {floor:.0f}"
         )
+    paths = [write_csv(folder / f"{run}.csv", 2000, seed=run) for run in range(1000 * scale)]
+    took = seconds(subprocess.check_output, [BIN / "optatlas", "portfolio", *paths], repeats=3)
+    yield f"portfolio of {len(paths):,} files of 2,000 rows: {1e3 * took:.0f} ms"

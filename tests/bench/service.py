@@ -8,7 +8,6 @@ from pathlib import Path
 
 import peers
 from harness import (
-    cpu_seconds,
     make_values,
     measure,
     memory_mib,
@@ -78,17 +77,17 @@ def streams(folder: Path, scale: int) -> Iterator[str]:
 def large(folder: Path, scale: int) -> Iterator[str]:
     """Ten runs of ten million points, and a thousand short ones."""
     points, runs, rows = 10_000_000 * scale, 1000 * scale, 1_000_000 * scale
+    names = [f"--run=run-{run}" for run in range(runs)]
     start = time.perf_counter()
     with serve(folder) as server:
         server.optatlas("runs")
         empty = time.perf_counter() - start
         server.load(make_values(1, points), prefix="long", runs=10, steps=points, batch=4096)
         server.load(make_values(runs, 2000), runs=runs, steps=2000, batch=500)
-        # Until background diagnosis has caught up and the server is idle.
-        before = -1.0
-        while (used := cpu_seconds(server.pid)) - before > 0.1:
-            before = used
-            time.sleep(2)
+        took = seconds(server.optatlas, "portfolio", *names, repeats=1)
+        yield f"portfolio of {runs:,} runs that have only just arrived: {1e3 * took:.0f} ms"
+        while b"\noptatlas_diagnosis_queue_runs 0\n" not in server.get("/metrics"):
+            time.sleep(1)
     start = time.perf_counter()
     with serve(folder) as server:
         server.optatlas("diagnose", "--run", "long-0")
@@ -98,7 +97,6 @@ def large(folder: Path, scale: int) -> Iterator[str]:
         )
         for path in ("/healthz", "/metrics", "/", "/run?name=run-1", "/run?name=long-1"):
             yield f"GET {path}: {1e3 * seconds(server.get, path):.1f} ms"
-        names = [word for run in range(runs) for word in ("--run", f"run-{run}")]
         took = seconds(server.optatlas, "portfolio", *names)
         yield f"portfolio of {runs:,} runs: {1e3 * took:.0f} ms"
         for command in (
