@@ -1,5 +1,9 @@
 # Sourced by ./dev and the other scripts.
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of the given Debian packages that are missing. Elsewhere than on Debian and its
 # relatives, or with OPTATLAS_NO_INSTALL set, it does nothing.
 install_packages() {
@@ -11,9 +15,7 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}"
-  local root=()
-  ((EUID == 0)) || root=(sudo)
-  "${root[@]}" apt-get update -qq
-  "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
