@@ -24,9 +24,10 @@ void ForEachSlice(int64_t points, absl::FunctionRef<void(const std::vector<Point
   Random random(points);
   std::vector<Point> slice;
   for (int64_t step = 1; step <= points; ++step) {
+    const double progress = static_cast<double>(step) / static_cast<double>(points);
     slice.push_back(
         Point(step, {{v1::COLUMN_LOSS, 2 + 8 * std::pow(step, -0.3) + 0.05 * random.Normal()},
-                     {v1::COLUMN_LR, 3e-4 * (1.1 + std::cos(3.0 * step / points))},
+                     {v1::COLUMN_LR, 3e-4 * (1.1 + std::cos(3 * progress))},
                      {v1::COLUMN_BATCH_SIZE, 256},
                      {v1::COLUMN_GRAD_NORM, std::exp(0.1 * random.Normal())},
                      {v1::COLUMN_UPDATE_NORM, 0.01 * std::exp(0.1 * random.Normal())}}));
