@@ -19,6 +19,7 @@ constexpr size_t kMaxPairs = 10000;
 
 bool IsLetter(char c) { return absl::ascii_isalpha(c) || c == '_'; }
 bool IsDigit(char c) { return absl::ascii_isdigit(c); }
+// absl::StrContains would cost a library call for each byte of the log.
 bool IsOneOf(char c, absl::string_view marks) { return std::ranges::find(marks, c) != marks.end(); }
 
 // Words that come between a key and its number, or before a key, and are no part of it.

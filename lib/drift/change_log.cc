@@ -92,7 +92,7 @@ void ChangeLog::ObserveLr(int64_t step, double lr, Effect& effect) {
 
 void ChangeLog::ObserveBatch(const Point& point, double level, double noise, Effect& effect) {
   const double batch = point.Get(v1::COLUMN_BATCH_SIZE);
-  if (batch != batch_) {
+  if (batch != batch_) {  // Nearly every row repeats it, and skips these checks.
     if (!Usable(batch) || batch < 1e-100) return;
     if (std::isnan(batch_)) batch_ = batch;
   }

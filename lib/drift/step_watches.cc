@@ -34,7 +34,7 @@ std::optional<Alarm> NormWatch::Observe(double norm, double unit, const Onset& h
   const double size = std::clamp(norm / unit, 1e-150, 1e150);
   ++rows_;
   if (!active_) excess_.Fade(rows_);
-  double gain = 1 / kNormWindow;
+  double gain = 1 / kNormWindow;  // What Gain() comes to, without its cost at every row.
   if (rows_ < static_cast<uint64_t>(4 * kNormWindow)) [[unlikely]] {
     if (rows_ == 1) usual_ = size;
     gain = std::min(Gain(kNormWindow, static_cast<double>(rows_)), 0.25);

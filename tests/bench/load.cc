@@ -130,7 +130,7 @@ absl::Status GenerateLoad(const LoadOptions& options) {
       return response.has_ack();
     });
   }
-  // bench.py reads the server's clocks at each of these two lines.
+  // harness.py reads the server's clocks at each of these two lines.
   const auto announce = [](const char* name, double value) {
     std::printf("%s %g\n", name, value);
     std::fflush(stdout);
